@@ -1,0 +1,103 @@
+"""How a circuit's parameters set its gate angles."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from qiskit.circuit import Parameter, ParameterExpression
+
+from qkexpr.arrays import Bools, Floats
+from qkexpr.errors import InputError
+
+
+class AngleMap:
+    """Angles are `offset + values @ slopes`, except in the columns of `nonlinear`."""
+
+    def __init__(self, parameters: Sequence[Parameter], angles: Sequence[ParameterExpression]):
+        self.parameters = tuple(parameters)
+        self.names = tuple(parameter.name for parameter in parameters)
+        self.columns = len(angles)
+        self._place = {name: place for place, name in enumerate(self.names)}
+        self._angles = angles
+        self.offset: Floats = np.zeros(self.columns)
+        self.nonlinear: dict[int, ParameterExpression] = {}
+        uses: list[tuple[int, int, float]] = []
+        for column, angle in enumerate(angles):
+            if isinstance(angle, Parameter):
+                uses.append((self._place[angle.name], column, 1.0))
+                continue
+            slopes = {used: angle.gradient(used) for used in angle.parameters}
+            if any(isinstance(slope, ParameterExpression) for slope in slopes.values()):
+                self.nonlinear[column] = angle
+                continue
+            uses += [(self._place[p.name], column, _real(angle, s)) for p, s in slopes.items()]
+            self.offset[column] = _evaluate(angle, dict.fromkeys(slopes, 0.0))
+        # Sorted, since an expression's parameters come unordered and sums must repeat exactly.
+        table = np.array(sorted(uses)).reshape(-1, 3)
+        self._users, self._targets = table[:, :2].astype(int).T
+        self._slopes = table[:, 2]
+        self._one_each = len(np.unique(self._targets)) == len(self._targets)
+
+    @cached_property
+    def slopes(self) -> Floats:
+        """(parameters, columns); zero in non-linear columns."""
+        slopes = np.zeros((len(self.names), self.columns))
+        slopes[self._users, self._targets] = self._slopes
+        return slopes
+
+    @cached_property
+    def uses(self) -> Bools:
+        """(parameters, columns): which angles each parameter enters."""
+        uses = self.slopes != 0
+        for column, angle in self.nonlinear.items():
+            uses[[self._place[used.name] for used in angle.parameters], column] = True
+        return uses
+
+    @cached_property
+    def formulas(self) -> list[str]:
+        """Each column's angle as text that is equal for identical builds."""
+        return [str(angle) for angle in self._angles]
+
+    def __call__(self, values: Floats) -> Floats:
+        """(rows, parameters) -> (rows, columns)."""
+        if self._one_each and len(self._targets) == self.columns:
+            order = np.argsort(self._targets)
+            return values[:, self._users[order]] * self._slopes[order] + self.offset
+        angles = np.tile(self.offset, (len(values), 1))
+        np.add.at(angles.T, self._targets, (values[:, self._users] * self._slopes).T)
+        for column, angle in self.nonlinear.items():
+            angles[:, column] = self._along(angle, values)
+        return angles
+
+    def derivative(self, point: Floats, wrt: Sequence[int]) -> Floats:
+        """Every angle's mixed partial derivative along the parameters `wrt`."""
+        result = self.slopes[wrt[0]].copy() if len(wrt) == 1 else np.zeros(self.columns)
+        for column, angle in self.nonlinear.items():
+            for place in wrt:
+                symbolic = isinstance(angle, ParameterExpression)
+                angle = angle.gradient(self.parameters[place]) if symbolic else 0.0
+            symbolic = isinstance(angle, ParameterExpression)
+            result[column] = self._along(angle, point[None])[0] if symbolic else angle
+        return result
+
+    def _along(self, angle: ParameterExpression, values: Floats) -> list[float]:
+        used = list(angle.parameters)
+        rows = values[:, [self._place[parameter.name] for parameter in used]].tolist()
+        return [_evaluate(angle, dict(zip(used, row, strict=True))) for row in rows]
+
+
+def _evaluate(angle: ParameterExpression, values: dict[Parameter, float]) -> float:
+    try:
+        value = angle.bind_all(values)
+    except (ZeroDivisionError, RuntimeError, TypeError):
+        value = np.nan
+    if not np.isfinite(value) or abs(value.imag) > 1e-12:
+        where = ", ".join(sorted(f"{used.name}={number:g}" for used, number in values.items()))
+        raise InputError(f"the gate angle or slope {angle} has no real value at {where}")
+    return value.real
+
+
+def _real(angle: ParameterExpression, slope: complex) -> float:
+    if abs(slope.imag) > 1e-12:
+        raise InputError(f"the gate angle {angle} is complex; angles must be real")
+    return slope.real

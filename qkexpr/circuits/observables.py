@@ -1,0 +1,77 @@
+"""Observables, checked and laid out as arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import SparseObservable, SparsePauliOp
+
+from qkexpr.arrays import Floats, PauliCodes
+from qkexpr.errors import InputError
+
+_CODE_OF_XZ = np.array([[0, 3], [1, 2]], np.uint8)
+_ROUND_OFF = 1e-10  # of the largest weight: a smaller imaginary part is dropped
+
+
+@dataclass(frozen=True, eq=False)
+class PauliSum:
+    """`constant` plus distinct, non-identity Pauli strings with non-zero real weights."""
+
+    paulis: PauliCodes
+    weights: Floats
+    constant: float = 0.0
+
+    @cached_property
+    def key(self) -> tuple[bytes, bytes]:
+        return self.paulis.tobytes(), self.weights.tobytes()
+
+    def to_list(self) -> list[tuple[str, float]]:
+        """Label and weight pairs, which `pauli_sum` takes back."""
+        terms = zip(map(pauli_label, self.paulis), self.weights.tolist(), strict=True)
+        return [("I" * self.paulis.shape[1], self.constant), *terms]
+
+
+def pauli_label(codes: PauliCodes) -> str:
+    return "".join("IXYZ"[code] for code in codes[::-1].tolist())
+
+
+def pauli_sum(observable: object, qubits: int) -> PauliSum:
+    """Check what the user gave as the observable of a circuit on `qubits` qubits."""
+    operator = _operator(observable)
+    if operator.num_qubits != qubits:
+        raise InputError(
+            f"the observable acts on {operator.num_qubits} qubits but the circuit has {qubits}"
+        )
+    if operator.coeffs.dtype == object:
+        raise InputError("the observable's weights must be numbers, not parameters")
+    if not np.isfinite(operator.coeffs).all():
+        raise InputError("the observable has a weight that is NaN or infinite")
+    codes = _CODE_OF_XZ[operator.paulis.x.view(np.uint8), operator.paulis.z.view(np.uint8)]
+    merged: dict[bytes, complex] = {}
+    for row, weight in zip(codes, operator.coeffs.tolist(), strict=True):
+        merged[row.tobytes()] = merged.get(row.tobytes(), 0) + weight
+    largest = max(map(abs, merged.values()), default=0)
+    for string, weight in merged.items():
+        if abs(weight.imag) > _ROUND_OFF * largest:
+            label = pauli_label(np.frombuffer(string, np.uint8))
+            raise InputError(f"the observable is not Hermitian: {label} has the weight {weight}")
+    constant = merged.pop(bytes(qubits), 0).real
+    terms = {string: weight.real for string, weight in merged.items() if weight.real}
+    paulis = np.frombuffer(b"".join(terms), np.uint8).reshape(-1, qubits).copy()
+    return PauliSum(paulis, np.array(list(terms.values()), float), float(constant))
+
+
+def _operator(observable: object) -> SparsePauliOp:
+    try:
+        if isinstance(observable, SparsePauliOp):
+            return observable
+        if isinstance(observable, SparseObservable):
+            return SparsePauliOp.from_sparse_observable(observable)
+        if isinstance(observable, dict):
+            return SparsePauliOp.from_list(observable.items())
+        if isinstance(observable, list | tuple) and isinstance(observable[0], list | tuple):
+            return SparsePauliOp.from_list([tuple(term) for term in observable])
+        return SparsePauliOp(observable)
+    except (QiskitError, TypeError, ValueError, IndexError) as error:
+        raise InputError(f"the observable is not a Pauli sum: {error}") from error

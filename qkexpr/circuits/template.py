@@ -1,0 +1,188 @@
+"""A circuit's structure, with a column of its own for every free gate angle."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Barrier, Delay, Instruction, ParameterExpression, ParameterVector
+from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate, get_standard_gate_name_mapping
+from qiskit.quantum_info import Pauli
+
+from qkexpr.arrays import Complexes
+
+
+class Column(NamedTuple):
+    """Stands for a free angle: its place in a row of angles."""
+
+    place: int
+
+
+class Step(NamedTuple):
+    """One instruction, as plain hashable data.
+
+    `name` is a standard gate's, or else `pauli_rotation` (params: letters, angle), `unitary`
+    (params: the matrix's bytes), `reset`, `barrier` or `delay` (params: duration, unit).
+    """
+
+    name: str
+    qubits: tuple[int, ...]
+    params: tuple = ()
+
+
+class Rotation(NamedTuple):
+    """exp(-i scale angle P / 2), applied only where `control` (if any) is 1."""
+
+    paulis: str  # letter k acts on qubits[k]
+    qubits: tuple[int, ...]
+    column: int
+    scale: float = 1.0
+    control: int | None = None
+
+
+class Fixed(NamedTuple):
+    matrix: Complexes  # in Qiskit's order: qubits[0] is the least significant bit
+    qubits: tuple[int, ...]
+
+
+class Reset(NamedTuple):
+    qubit: int
+
+
+Operation = Rotation | Fixed | Reset
+
+# Phase gates differ from RZ by a global phase only.
+_AXES = {"rx": "X", "ry": "Y", "rz": "Z", "p": "Z", "u1": "Z"}
+_AXES |= {"rxx": "XX", "ryy": "YY", "rzz": "ZZ", "rzx": "ZX"}
+_CONTROLLED_AXES = {"crx": "X", "cry": "Y", "crz": "Z", "cp": "Z", "cu1": "Z"}
+ROTATION_NAMES = {axes: name for name, axes in _AXES.items() if name.startswith("r")}
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """Equal structures are one object (see `template_of`), so caches may key on identity."""
+
+    qubits: int
+    columns: int
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def has_reset(self) -> bool:
+        return any(step.name == "reset" for step in self.steps)
+
+    @cached_property
+    def operations(self) -> tuple[Operation, ...]:
+        """The same circuit, up to a global phase, with every free angle in a Pauli rotation."""
+        return tuple(operation for step in self.steps for operation in _operations(step))
+
+    @cached_property
+    def angles(self) -> ParameterVector:
+        return ParameterVector("angle", self.columns)
+
+    def to_circuit(self) -> QuantumCircuit:
+        """A new circuit of the user's own standard gates, over the parameters `self.angles`."""
+        circuit = QuantumCircuit(self.qubits)
+        for step in self.steps:
+            params = [self.angles[p.place] if isinstance(p, Column) else p for p in step.params]
+            circuit.append(_instruction(step.name, len(step.qubits), params), step.qubits)
+        return circuit
+
+
+@lru_cache(maxsize=64)
+def template_of(qubits: int, columns: int, steps: tuple[Step, ...]) -> Template:
+    return Template(qubits, columns, steps)
+
+
+@cache
+def _standard_gates() -> dict[str, Instruction]:
+    return get_standard_gate_name_mapping()
+
+
+def _instruction(name: str, width: int, params: list) -> Instruction:
+    match name:
+        case "pauli_rotation":
+            return PauliEvolutionGate(Pauli(params[0][::-1]), params[1] / 2)
+        case "unitary":
+            matrix = np.frombuffer(params[0], complex).reshape(2**width, -1)
+            return UnitaryGate(matrix.copy(), check_input=False)
+        case "barrier":
+            return Barrier(width)
+        case "delay":
+            return Delay(*params)
+    return _standard_gates()[name].base_class(*params)
+
+
+@lru_cache(maxsize=4096)
+def _matrix(name: str, width: int, params: tuple) -> Complexes:
+    return _instruction(name, width, list(params)).to_matrix()
+
+
+def _operations(step: Step) -> Iterator[Operation]:
+    name, qubits, params = step
+    if name == "reset":
+        yield Reset(qubits[0])
+    elif name in ("barrier", "delay", "id"):
+        return
+    elif not any(isinstance(param, Column) for param in params):
+        yield Fixed(_matrix(name, len(qubits), params), qubits)
+    elif name == "pauli_rotation":
+        yield Rotation(params[0], qubits, params[1].place)
+    else:
+        for part in _recipe(name):
+            yield from _place(part, qubits, params)
+
+
+def _place(part: Rotation | Fixed, qubits: tuple[int, ...], params: tuple) -> Iterator[Operation]:
+    """Move one part of a gate's recipe onto that gate's qubits and angles."""
+    placed = tuple(qubits[q] for q in part.qubits)
+    if isinstance(part, Fixed):
+        yield Fixed(part.matrix, placed)
+        return
+    angle = params[part.column]
+    if isinstance(angle, Column):
+        control = None if part.control is None else qubits[part.control]
+        yield Rotation(part.paulis, placed, angle.place, part.scale, control)
+    elif angle:  # only uncontrolled rotations occur in gates of several angles
+        matrix = _matrix(ROTATION_NAMES[part.paulis], len(placed), (part.scale * angle,))
+        yield Fixed(matrix, placed)
+
+
+@cache
+def _recipe(name: str) -> tuple[Rotation | Fixed, ...]:
+    """A standard gate as rotations whose columns count the gate's own arguments."""
+    gate = _standard_gates()[name]
+    return tuple(_expand(gate, tuple(range(gate.num_qubits)), list(gate.params)))
+
+
+def _expand(
+    gate: Instruction, qubits: tuple[int, ...], arguments: list
+) -> Iterator[Rotation | Fixed]:
+    def turn(paulis: str, angle: object) -> Iterator[Rotation | Fixed]:
+        constant = angle
+        if isinstance(angle, ParameterExpression):
+            constant = angle.bind_all(dict.fromkeys(arguments, 0.0))
+            for place, argument in enumerate(arguments):
+                if scale := float(angle.gradient(argument)):
+                    yield Rotation(paulis, qubits, place, scale)
+        if constant:
+            yield Fixed(_matrix(ROTATION_NAMES[paulis], len(qubits), (constant,)), qubits)
+
+    if not gate.params:
+        yield Fixed(gate.to_matrix(), qubits)
+    elif gate.name in _AXES:
+        yield from turn(_AXES[gate.name], gate.params[0])
+    elif gate.name in _CONTROLLED_AXES:
+        if gate.name in ("cp", "cu1"):
+            yield Rotation("Z", qubits[:1], 0, 0.5)
+        yield Rotation(_CONTROLLED_AXES[gate.name], qubits[1:], 0, control=qubits[0])
+    elif gate.name == "u":
+        theta, phi, lam = gate.params
+        for paulis, angle in (("Z", lam), ("Y", theta), ("Z", phi)):
+            yield from turn(paulis, angle)
+    else:
+        definition = gate.definition
+        for inner in definition.data:
+            inner_qubits = tuple(qubits[definition.find_bit(q).index] for q in inner.qubits)
+            yield from _expand(inner.operation, inner_qubits, arguments)

@@ -1,0 +1,45 @@
+"""The errors that qkexpr raises on purpose, and the checks shared by its entry points."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from math import isfinite
+from numbers import Real
+
+
+class QkexprError(Exception):
+    """A failure with a plain message: the command line prints it without a traceback."""
+
+
+class InputError(QkexprError, ValueError):
+    """The request is wrong, ambiguous or past a stated limit."""
+
+
+def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
+    """The error for a mistyped name, with the nearest right one or else the choices."""
+    close = get_close_matches(str(name), known, n=1)
+    if close:
+        return InputError(f"unknown {kind} {name!r}; did you mean {close[0]!r}?")
+    return InputError(f"unknown {kind} {name!r}; choose from {name_list(known)}")
+
+
+def name_list(names: Collection[str], most: int = 12) -> str:
+    shown = ", ".join(list(names)[:most]) or "(none)"
+    return shown if len(names) <= most else f"{shown}, ... ({len(names)} in all)"
+
+
+def check_choice(kind: str, name: str, known: Collection[str]) -> str:
+    if not isinstance(name, str) or name not in known:
+        raise unknown_name(kind, name, known)
+    return name
+
+
+def check_count(name: str, value: object, least: int = 1, most: int = 10**12) -> int:
+    """Return `value` as an int. Whole floats such as 1e4 pass."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value) or value % 1:
+        raise InputError(f"{name} must be a whole number, got {value!r}")
+    count = round(float(value))
+    if count < least:
+        raise InputError(f"{name} must be at least {least}, got {count}")
+    if count > most:
+        raise InputError(f"{name} is limited to {most:,}, got {count:,}")
+    return count
