@@ -1,0 +1,24 @@
+"""Batched statevectors: the truth that measurements are compared with."""
+
+from qkexpr.exact.limits import MAX_QUBITS, check_width
+from qkexpr.exact.simulate import (
+    distributions,
+    distributions_of,
+    expectations,
+    marginals,
+    marginals_of,
+    overlaps,
+    states,
+)
+
+__all__ = [
+    "MAX_QUBITS",
+    "check_width",
+    "distributions",
+    "distributions_of",
+    "expectations",
+    "marginals",
+    "marginals_of",
+    "overlaps",
+    "states",
+]
