@@ -1,0 +1,34 @@
+"""Which ansatz, which derivative estimator, how many shots? Circuit in, table out."""
+
+import ast
+import importlib
+import pathlib
+import typing
+
+from qkexpr.errors import InputError as InputError
+from qkexpr.errors import QkexprError as QkexprError
+
+__version__ = "0.1.0"
+
+# The export table: one line per public name. Type checkers and editors read it as imports; at run
+# time each name is imported on first use, so `import qkexpr` loads no heavy library.
+if typing.TYPE_CHECKING:
+    from qkexpr.circuits.hamiltonians import hamiltonian as hamiltonian
+    from qkexpr.circuits.library import ansatz as ansatz
+else:
+    _MODULE_OF = {
+        alias.name: node.module
+        for node in ast.walk(ast.parse(pathlib.Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    }
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'qkexpr' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(_MODULE_OF[name]), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

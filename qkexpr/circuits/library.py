@@ -1,0 +1,171 @@
+"""The built-in ansatz circuits.
+
+`sim1` to `sim19` are from Sim, Johnson and Aspuru-Guzik (arXiv:1905.10876), `mari` is from Mari,
+Bromley and Killoran (arXiv:2008.06517), and the entangled and block layers are Paddle Quantum's.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from math import gcd
+from typing import NamedTuple
+
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+
+from qkexpr.errors import InputError, check_choice, check_count
+
+MAX_QUBITS = 1000
+MAX_GATES = 200_000
+
+# The published example on ansatz("mari", 5). The point is RandomState(2).uniform(0, 2π, 5).
+MARI_QUBITS = 5
+MARI_POINT = (2.739436763144, 0.162899318892, 3.453631204915, 2.735211261185, 2.641248797687)
+MARI_OBSERVABLE = "IIIZI"
+
+_Places = list[tuple[int, ...]]
+_Gates = list[tuple[str, tuple[int, ...]]]
+_ANGLES = {"rx": 1, "ry": 1, "rz": 1, "crx": 1, "crz": 1, "u": 3, "h": 0, "cx": 0, "cz": 0}
+
+
+class Ansatz(NamedTuple):
+    """`layer` lists the stages that repeat, and `opening` those that run once before them.
+
+    A stage is `gate` (on every qubit) or `gate:wiring`, where a wiring is a key of `_WIRINGS`.
+    `gate:cells` is the block of Paddle Quantum: that gate on both sides of each CX.
+    """
+
+    description: str
+    layer: str
+    opening: str = ""
+    least_qubits: int = 2
+
+
+def _range_block(n: int, reach: int) -> _Places:
+    controls = [(n - 1 - k * reach) % n for k in range(n // gcd(n, reach))]
+    return [(control, (control + reach) % n) for control in controls]
+
+
+def _brick(n: int, start: int) -> _Places:
+    return [(q + 1, q) for q in range(start, n - 1, 2)]
+
+
+def _qubits_of(pairs: _Places) -> _Places:
+    return [(q,) for pair in pairs for q in sorted(pair)]
+
+
+# Width -> the qubits of each gate, control first.
+_WIRINGS: dict[str, Callable[[int], _Places]] = {
+    "all": lambda n: [(q,) for q in range(n)],
+    "chain": lambda n: [(q, q - 1) for q in range(n - 1, 0, -1)],
+    "closing": lambda n: [(n - 1, 0)],
+    "full": lambda n: [(c, t) for c in range(n)[::-1] for t in range(n)[::-1] if c != t],
+    "brick-a": lambda n: _brick(n, 0),
+    "brick-b": lambda n: _brick(n, 1),
+    "in-brick-a": lambda n: _qubits_of(_brick(n, 0)),
+    "in-brick-b": lambda n: _qubits_of(_brick(n, 1)),
+    "range-1": lambda n: _range_block(n, 1),
+    "range-3": lambda n: _range_block(n, 3),
+    "ring": lambda n: [(q, (q + 1) % n) for q in range(n)],
+    "reverse-linear": lambda n: [(q - 1, q) for q in range(n - 1, 0, -1)],
+    "mari": lambda n: [(q, 1 if q < 4 else q - 1) for q in range(n) if q != 1],
+}
+
+
+def _sim_bricks(gate: str) -> Ansatz:
+    first = f"ry:in-brick-a rz:in-brick-a {gate}:brick-a"
+    second = f"ry:in-brick-b rz:in-brick-b {gate}:brick-b"
+    return Ansatz(f"RY, RZ, {gate.upper()} on even pairs, then on odd pairs", f"{first} {second}")
+
+
+def _sim_ranges(gate: str) -> Ansatz:
+    description = f"RY, {gate.upper()} ring of range 1, RY, {gate.upper()} ring of range 3"
+    return Ansatz(description, f"ry {gate}:range-1 ry {gate}:range-3")
+
+
+ANSATZES: dict[str, Ansatz] = {
+    "idle": Ansatz("no gates: the least expressive circuit", "", least_qubits=1),
+    "ry": Ansatz("RY on each qubit", "ry", least_qubits=1),
+    "ry-rz": Ansatz("RY, RZ on each qubit", "ry rz", least_qubits=1),
+    "ry-rz-ry": Ansatz("RY, RZ, RY on each qubit", "ry rz ry", least_qubits=1),
+    "mari": Ansatz("RX, then CX into qubit 1 (Mari et al. at 5 qubits)", "rx cx:mari"),
+    "sim1": Ansatz("RX, RZ; no entanglement", "rx rz", least_qubits=1),
+    "sim2": Ansatz("RX, RZ, CX chain", "rx rz cx:chain"),
+    "sim3": Ansatz("RX, RZ, CRZ chain", "rx rz crz:chain"),
+    "sim4": Ansatz("RX, RZ, CRX chain", "rx rz crx:chain"),
+    "sim5": Ansatz("RX, RZ, CRZ between all pairs, RX, RZ", "rx rz crz:full rx rz"),
+    "sim6": Ansatz("RX, RZ, CRX between all pairs, RX, RZ", "rx rz crx:full rx rz"),
+    "sim7": Ansatz(
+        "RX, RZ, CRZ on even pairs, RX, RZ, CRZ on odd pairs", "rx rz crz:brick-a rx rz crz:brick-b"
+    ),
+    "sim8": Ansatz(
+        "RX, RZ, CRX on even pairs, RX, RZ, CRX on odd pairs", "rx rz crx:brick-a rx rz crx:brick-b"
+    ),
+    "sim9": Ansatz("H, CZ chain, RX", "h cz:chain rx"),
+    "sim10": Ansatz("RY once, then layers of CZ ring, RY", "cz:chain cz:closing ry", "ry"),
+    "sim11": _sim_bricks("cx"),
+    "sim12": _sim_bricks("cz"),
+    "sim13": _sim_ranges("crz"),
+    "sim14": _sim_ranges("crx"),
+    "sim15": _sim_ranges("cx"),
+    "sim16": Ansatz("RX, RZ, CRZ on even pairs, then odd pairs", "rx rz crz:brick-a crz:brick-b"),
+    "sim17": Ansatz("RX, RZ, CRX on even pairs, then odd pairs", "rx rz crx:brick-a crx:brick-b"),
+    "sim18": Ansatz("RX, RZ, CRZ ring", "rx rz crz:range-1"),
+    "sim19": Ansatz("RX, RZ, CRX ring", "rx rz crx:range-1"),
+    "real-entangled": Ansatz("RY, CX ring", "ry cx:ring"),
+    "complex-entangled": Ansatz("U, CX ring", "u cx:ring"),
+    "real-block": Ansatz("RY, CX, RY on even pairs, then on odd pairs", "ry:cells"),
+    "complex-block": Ansatz("U, CX, U on even pairs, then on odd pairs", "u:cells"),
+    "real-amplitudes": Ansatz(
+        "Qiskit's: RY once, then layers of CX chain, RY", "cx:reverse-linear ry", "ry", 1
+    ),
+    "efficient-su2": Ansatz(
+        "Qiskit's: RY, RZ once, then layers of CX chain, RY, RZ",
+        "cx:reverse-linear ry rz",
+        "ry rz",
+        1,
+    ),
+}
+
+
+def ansatz(name: str, qubits: int, layers: int = 1) -> QuantumCircuit:
+    """Build a circuit from the library.
+
+    Args:
+        name: One of the names that `qkexpr ansatz` lists, such as `sim14` or `efficient-su2`.
+        qubits: The width.
+        layers: How often the layer repeats, each time with new parameters.
+
+    Returns:
+        A circuit called `name`, whose parameters `theta[0]`, `theta[1]`, ... are in gate order.
+    """
+    entry = ANSATZES[check_choice("ansatz", name, ANSATZES)]
+    qubits = check_count(f"qubits for {name}", qubits, entry.least_qubits, MAX_QUBITS)
+    layers = check_count("layers", layers, most=MAX_GATES)
+    if qubits == 3 and "range-3" in entry.layer:
+        raise InputError(f"{name} is undefined at 3 qubits, where range 3 joins a qubit to itself")
+    opening, layer = _gates(entry.opening, qubits), _gates(entry.layer, qubits)
+    if (size := len(opening) + layers * len(layer)) > MAX_GATES:
+        raise InputError(
+            f"{name} at {qubits} qubits and {layers} layers has {size:,} gates;"
+            f" the limit is {MAX_GATES:,}"
+        )
+    gates = opening + layer * layers
+    angles = iter(ParameterVector("theta", sum(_ANGLES[gate] for gate, _ in gates)))
+    circuit = QuantumCircuit(qubits, name=name)
+    for gate, on in gates:
+        getattr(circuit, gate)(*islice(angles, _ANGLES[gate]), *on)
+    return circuit
+
+
+def _gates(stages: str, qubits: int) -> _Gates:
+    return [gate for stage in stages.split() for gate in _stage(stage, qubits)]
+
+
+def _stage(stage: str, qubits: int) -> Iterable[tuple[str, tuple[int, ...]]]:
+    gate, _, wiring = stage.partition(":")
+    if wiring != "cells":
+        yield from ((gate, on) for on in _WIRINGS[wiring or "all"](qubits))
+        return
+    for high, low in _brick(qubits, 0) + _brick(qubits, 1):
+        sides = [(gate, (low,)), (gate, (high,))]
+        yield from (*sides, ("cx", (low, high)), *sides)
