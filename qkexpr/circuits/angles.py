@@ -18,7 +18,7 @@ class AngleMap:
         self.names = tuple(parameter.name for parameter in parameters)
         self.columns = len(angles)
         self._place = {name: place for place, name in enumerate(self.names)}
-        self._angles = angles
+        self.expressions = angles
         self.offset: Floats = np.zeros(self.columns)
         self.nonlinear: dict[int, ParameterExpression] = {}
         uses: list[tuple[int, int, float]] = []
@@ -56,7 +56,7 @@ class AngleMap:
     @cached_property
     def formulas(self) -> list[str]:
         """Each column's angle as text that is equal for identical builds."""
-        return [str(angle) for angle in self._angles]
+        return [str(angle) for angle in self.expressions]
 
     def __call__(self, values: Floats) -> Floats:
         """(rows, parameters) -> (rows, columns)."""
