@@ -13,6 +13,9 @@ __version__ = "0.1.0"
 # The export table: one line per public name. Type checkers and editors read it as imports; at run
 # time each name is imported on first use, so `import qkexpr` loads no heavy library.
 if typing.TYPE_CHECKING:
+    from qkexpr.circuits.fidelity_tests import bell_test as bell_test
+    from qkexpr.circuits.fidelity_tests import compute_uncompute_test as compute_uncompute_test
+    from qkexpr.circuits.fidelity_tests import swap_test as swap_test
     from qkexpr.circuits.hamiltonians import hamiltonian as hamiltonian
     from qkexpr.circuits.library import ansatz as ansatz
 else:

@@ -1,0 +1,148 @@
+"""Circuits that measure the fidelity between two states of one ansatz."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit import ParameterVector
+
+from qkexpr.arrays import Bools, Floats, PauliCodes
+from qkexpr.circuits.angles import AngleMap
+from qkexpr.circuits.lowering import lower
+from qkexpr.circuits.template import Template
+from qkexpr.errors import InputError
+
+
+def all_zeros(outcomes: Bools) -> Bools:
+    """The verdict of the compute-uncompute and swap tests. Bits lie along the last axis."""
+    return ~outcomes.any(axis=-1)
+
+
+def even_singlets(outcomes: Bools) -> Bools:
+    """The verdict of the Bell test: an even number of qubit pairs read 11, the singlet."""
+    first, second = np.split(outcomes, 2, axis=-1)
+    return ~np.logical_xor.reduce(first & second, axis=-1)
+
+
+def _compute_uncompute(first: QuantumCircuit, second: QuantumCircuit) -> QuantumCircuit:
+    test = first.copy()
+    test.barrier()  # or the transpiler cancels the entanglers that meet here, and their noise
+    return test.compose(second.inverse())
+
+
+def _swap(first: QuantumCircuit, second: QuantumCircuit) -> QuantumCircuit:
+    width = first.num_qubits
+    test = QuantumCircuit(2 * width + 1).compose(first, range(1, width + 1))
+    test.compose(second, range(width + 1, 2 * width + 1), inplace=True)
+    test.h(0)
+    for qubit in range(1, width + 1):
+        test.cswap(0, qubit, width + qubit)
+    test.h(0)
+    return test
+
+
+def _bell(first: QuantumCircuit, second: QuantumCircuit) -> QuantumCircuit:
+    width = first.num_qubits
+    test = QuantumCircuit(2 * width).compose(first, range(width))
+    test.compose(second, range(width, 2 * width), inplace=True)
+    test.cx(range(width), range(width, 2 * width))
+    test.h(range(width))
+    return test
+
+
+class Method(NamedTuple):
+    """A shot passes with probability `baseline + (1 - baseline) * fidelity`."""
+
+    join: Callable[[QuantumCircuit, QuantumCircuit], QuantumCircuit]
+    verdict: Callable[[Bools], Bools]
+    baseline: float
+    measured: slice = slice(None)
+
+
+METHODS = {
+    "compute-uncompute": Method(_compute_uncompute, all_zeros, 0.0),
+    "swap": Method(_swap, all_zeros, 0.5, slice(1)),
+    "bell": Method(_bell, even_singlets, 0.5),
+}
+
+
+class LoweredTest(NamedTuple):
+    """A test in the form that runners take."""
+
+    template: Template
+    # Linear: from the first state's columns, then the second's, to the test's columns.
+    columns: AngleMap
+    basis: PauliCodes
+    verdict: Callable[[Bools], Bools]
+
+    def angles(self, first: Floats, second: Floats) -> Floats:
+        """(rows, the ansatz's columns) twice -> (rows, the test's columns)."""
+        return self.columns(np.hstack([first, second]))
+
+
+@lru_cache(maxsize=32)
+def lowered_test(template: Template, method: str = "compute-uncompute") -> LoweredTest:
+    check_unitary(template)
+    half, chosen = template.to_circuit(), METHODS[method]
+    halves = [half.assign_parameters(vector[:]) for vector in _vectors(template.columns)]
+    test, columns = lower(chosen.join(*halves))
+    basis = np.zeros(test.qubits, np.uint8)
+    basis[chosen.measured] = 3
+    return LoweredTest(test, columns, basis, chosen.verdict)
+
+
+def check_unitary(template: Template) -> None:
+    if template.has_reset:
+        raise InputError("the circuit has a reset, so it prepares no single state to compare")
+
+
+def compute_uncompute_test(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Build U(first), a barrier and U(second)†, on n qubits.
+
+    Every bit reads 0 with probability F, the fidelity between the two states.
+
+    Args:
+        circuit: An ansatz U with m parameters.
+
+    Returns:
+        A measured circuit with 2m parameters: the vectors `first` and `second`, each in the order
+        of `circuit.parameters`.
+    """
+    return _build(circuit, METHODS["compute-uncompute"])
+
+
+def swap_test(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Build the swap test on 2n + 1 qubits. Its one bit reads 0 with probability (1 + F) / 2.
+
+    The ancilla is qubit 0. Parameters are as in `compute_uncompute_test`.
+    """
+    return _build(circuit, METHODS["swap"])
+
+
+def bell_test(circuit: QuantumCircuit) -> QuantumCircuit:
+    """Build the swap test without an ancilla, on 2n qubits.
+
+    Bits k and n + k are both 1 for an even number of k with probability (1 + F) / 2.
+    Parameters are as in `compute_uncompute_test`.
+    """
+    return _build(circuit, METHODS["bell"])
+
+
+def _vectors(length: int) -> list[ParameterVector]:
+    return [ParameterVector(name, length) for name in ("first", "second")]
+
+
+def _build(circuit: QuantumCircuit, method: Method) -> QuantumCircuit:
+    template, angles = lower(circuit)
+    check_unitary(template)
+    flat = template.to_circuit().assign_parameters(list(angles.expressions))
+    # Parameters that no gate uses stay in the phase, so that 2m values always bind.
+    flat.global_phase = sum(set(angles.parameters) - set(flat.parameters))
+    halves = [flat.assign_parameters(vector[:]) for vector in _vectors(len(angles.parameters))]
+    test = method.join(*halves)
+    measured = test.qubits[method.measured]
+    test.add_register(ClassicalRegister(len(measured), "meas"))
+    test.measure(measured, test.clbits)
+    return test
