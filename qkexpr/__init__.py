@@ -18,6 +18,7 @@ if typing.TYPE_CHECKING:
     from qkexpr.circuits.fidelity_tests import swap_test as swap_test
     from qkexpr.circuits.hamiltonians import hamiltonian as hamiltonian
     from qkexpr.circuits.library import ansatz as ansatz
+    from qkexpr.runs.stored import load_run as load_run
 else:
     _MODULE_OF = {
         alias.name: node.module

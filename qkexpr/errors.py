@@ -37,7 +37,7 @@ def check_count(name: str, value: object, least: int = 1, most: int = 10**12) ->
     """Return `value` as an int. Whole floats such as 1e4 pass."""
     if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value) or value % 1:
         raise InputError(f"{name} must be a whole number, got {value!r}")
-    count = round(float(value))
+    count = int(value)  # type: ignore[call-overload]
     if count < least:
         raise InputError(f"{name} must be at least {least}, got {count}")
     if count > most:

@@ -1,0 +1,85 @@
+"""Reading a run folder."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from qiskit import QuantumCircuit, qpy
+
+from qkexpr.errors import InputError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+CIRCUITS = "circuit.qpy"
+RESULTS = "results"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """What a run folder holds. Files are read on first use."""
+
+    path: Path
+    manifest: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        """The name of the function that wrote it."""
+        return self.manifest["request"]["kind"]
+
+    @property
+    def complete(self) -> bool:
+        return self.manifest["complete"]
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """The table that the call returned."""
+        if RESULTS not in self.tables:
+            raise InputError(f"{self.path} is unfinished; continue it with `qkexpr resume`")
+        return self.tables[RESULTS]
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`results`, and whatever else the experiment kept."""
+        names = self.manifest.get("tables", [])
+        tables = {name: pd.read_parquet(self.path / f"{name}.parquet") for name in names}
+        for table in tables.values():
+            table.attrs["run"] = str(self.path)
+        return tables
+
+    @cached_property
+    def circuits(self) -> list[QuantumCircuit]:
+        if not (self.path / CIRCUITS).exists():
+            return []
+        with (self.path / CIRCUITS).open("rb") as file:
+            return qpy.load(file)
+
+    @property
+    def circuit(self) -> QuantumCircuit | list[QuantumCircuit] | str:
+        """The first argument of the call."""
+        how = self.manifest["request"]["circuit"]
+        if isinstance(how, str):
+            return how
+        return self.circuits if how["many"] else self.circuits[0]
+
+
+def load_run(folder: str | PathLike[str]) -> StoredRun:
+    """Open a run folder, offline: see `.results`, `.tables`, `.manifest` and `.circuit`."""
+    return StoredRun(Path(folder), read_manifest(Path(folder)))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}")
+    try:
+        manifest = json.loads(path.read_bytes())
+        newer = manifest["format"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a qkexpr manifest, or is damaged: {error}") from error
+    if newer:
+        raise InputError(f"{folder} has format {manifest['format']}; upgrade qkexpr to open it")
+    return manifest
