@@ -1,0 +1,45 @@
+"""How a command ends: a mistake is one plain message and an exit status, never a traceback."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+import click
+
+from qkexpr.errors import QkexprError
+from qkexpr.text import printable
+
+REFUSED = 2
+INTERRUPTED = 130
+
+
+def run_command(command: click.Command, argv: Sequence[str] | None, name: str) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # θ on a terminal that lacks it
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+            status = command.main(argv, name, standalone_mode=False, **settings)
+        return status if isinstance(status, int) else 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.Abort:
+        return INTERRUPTED
+    except click.ClickException as error:
+        message = error.format_message()
+    except QkexprError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except MemoryError:
+        message = "out of memory; ask for fewer qubits, states or repeats"
+    tell(f"error: {message}")
+    return REFUSED
+
+
+def tell(message: str) -> None:
+    """Write to standard error, which carries everything but the table."""
+    click.echo("\n".join(map(printable, message.split("\n"))), err=True)

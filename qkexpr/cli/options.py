@@ -1,0 +1,228 @@
+"""The options that commands share. Nothing heavy is imported here, so --help is instant."""
+
+import functools
+import secrets
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from qkexpr.cli.exits import tell
+from qkexpr.errors import InputError, check_count
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+    from qiskit.quantum_info import SparsePauliOp
+
+Command = Callable[..., Any]
+RUNS_FOLDER = Path("qkexpr-runs")
+
+
+def stack(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator from several; --help lists their options in the order given."""
+    return lambda command: functools.reduce(lambda f, add: add(f), decorators[::-1], command)
+
+
+class _Count(click.ParamType):
+    """A whole number, also as 1e4 or 10_000."""
+
+    name = "count"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        try:
+            return check_count("it", float(value))
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+        except ValueError:
+            self.fail(f"{value!r} is not a whole number", param, ctx)
+
+
+class _Counts(_Count):
+    """Counts between commas; 2..5 stands for 2,3,4,5."""
+
+    name = "counts"
+    _MOST = 10_000
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
+        counts: list[int] = []
+        for part in map(str.strip, _split(value)):
+            if part.startswith("0") and counts:
+                self.fail(f"{value!r}: commas separate counts, so write 10000 or 1e4", param, ctx)
+            first, dots, last = part.partition("..")
+            low, high = (COUNT.convert(end, param, ctx) for end in (first, last if dots else first))
+            if not 0 <= high - low < self._MOST:
+                self.fail(f"the range {part} must rise, by less than {self._MOST:,}", param, ctx)
+            counts += range(low, high + 1)
+        return counts or self.fail("no count is given", param, ctx)
+
+
+class _Names(click.ParamType):
+    name = "names"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[str]:
+        return [name.strip() for name in _split(value)] or self.fail("it is empty", param, ctx)
+
+
+def _split(value: Any) -> list[str]:
+    parts = value.split(",") if isinstance(value, str) else map(str, value)
+    return [part for part in parts if part.strip()]
+
+
+COUNT, COUNTS, NAMES = _Count(), _Counts(), _Names()
+
+free_angles_option = click.option(
+    "--free-angles",
+    is_flag=True,
+    help="Make a file's numeric rotation angles parameters; their values are the default --at.",
+)
+circuit_options = stack(
+    click.option(
+        "--circuit",
+        metavar="NAME|FILE",
+        help="A name that `qkexpr ansatz` lists, or an OpenQASM 2, OpenQASM 3 or QPY file.",
+    ),
+    click.option("--qubits", type=COUNT, help="Width of a named circuit."),
+    click.option("--layers", type=COUNT, help="Layers of a named circuit.  [default: 1]"),
+    free_angles_option,
+)
+observable_option = click.option(
+    "--observable",
+    metavar="NAME|FILE|SUM",
+    help="h2, lih, h4, ising, heisenberg, a file of Pauli terms, or a sum such as '0.5*ZZ - XI'.",
+)
+at_option = click.option(
+    "--at",
+    metavar="VALUES|FILE",
+    help="Parameter values: '0.1,pi/2', 'a=0.1,b=2', or a JSON, CSV or .npy file.",
+)
+wrt_option = click.option(
+    "--wrt", type=NAMES, help="The parameters to vary, between commas.  [default: all]"
+)
+format_option = click.option(
+    "--format",
+    type=click.Choice(["table", "csv", "json"], case_sensitive=False),
+    default="table",
+    show_default=True,
+    help="A short table, or every row and column.",
+)
+out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help=f"The folder to write or continue.  [default: a new one in {RUNS_FOLDER}/]",
+)
+max_qpu_seconds_option = click.option(
+    "--max-qpu-seconds", type=click.FloatRange(min=0), help="Refuse a run priced above this."
+)
+
+
+def backend_option(default: str | None = None) -> Callable[[Command], Command]:
+    return click.option(
+        "--backend",
+        metavar="NAME[:DEVICE]",
+        default=default,
+        help="aer, aer:manila, statevector, aer-sampler, aer-estimator, ibm, ibm:DEVICE or"
+        f" ibm-estimator.  [default: {default or 'aer'}]",
+    )
+
+
+def seed_option(default: int | None = None) -> Callable[[Command], Command]:
+    shown = "drawn and recorded" if default is None else default
+    return click.option(
+        "--seed",
+        type=click.IntRange(min=0),
+        metavar="INTEGER",
+        default=default,
+        help=f"On a simulator, the same seed gives the same table.  [default: {shown}]",
+    )
+
+
+class Problem(NamedTuple):
+    circuit: "QuantumCircuit"
+    observable: "SparsePauliOp | None"
+    at: Any
+
+
+def resolve_problem(
+    circuit: str | None,
+    qubits: int | None = None,
+    layers: int | None = None,
+    free_angles: bool = False,
+    observable: str | None = None,
+    at: str | None = None,
+) -> Problem:
+    """Turn the options' text into objects. What was not given stays None.
+
+    A named circuit without --qubits is as wide as the observable. Without --circuit, this is the
+    published example of Mari et al., with its observable and point unless others are given.
+    """
+    from qkexpr.circuits import library
+    from qkexpr.circuits.reading.specs import circuit_from, observable_from, points_from, width_of
+
+    if circuit is None:
+        if qubits or layers or free_angles:
+            raise InputError("--qubits, --layers and --free-angles need --circuit")
+        circuit, qubits = "mari", library.MARI_QUBITS
+        observable = library.MARI_OBSERVABLE if observable is None else observable
+        at = ",".join(map(repr, library.MARI_POINT)) if at is None else at
+    if qubits is None and observable is not None and circuit in library.ANSATZES:
+        qubits = width_of(observable)
+    built = circuit_from(circuit, qubits, layers, free_angles=free_angles)
+    return Problem(
+        built,
+        None if observable is None else observable_from(observable, built.num_qubits),
+        None if at is None else points_from(at, built),
+    )
+
+
+def new_folder(name: str) -> Path:
+    """A path that no other run has, even one that starts in the same second."""
+    return RUNS_FOLDER / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    """What `run_options` collects. `out` is None only in a dry run."""
+
+    backend: str | None
+    seed: int | None
+    out: Path | None
+    dry_run: bool
+    max_qpu_seconds: float | None
+    format: str
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """For the API's measuring functions; an option that was left out keeps their default."""
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        del given["format"]
+        return given
+
+
+def run_options(command: Command) -> Command:
+    """Add the options of every measuring command, and pass them on as one argument, `run`."""
+
+    @functools.wraps(command)
+    def collect(**options: Any) -> Any:
+        flags = {name: options.pop(name) for name in RunFlags.__dataclass_fields__}
+        if flags["out"] is None and not flags["dry_run"]:
+            flags["out"] = new_folder(click.get_current_context().info_name or "run")
+        run = RunFlags(**flags)
+        try:
+            return command(run=run, **options)
+        except KeyboardInterrupt:
+            if run.out is not None and run.out.exists():
+                tell(f"\nInterrupted. To continue: qkexpr resume {shlex.quote(str(run.out))}")
+            raise
+
+    return stack(
+        backend_option(),
+        seed_option(),
+        out_option,
+        click.option("--dry-run", is_flag=True, help="Print the price, and run nothing."),
+        max_qpu_seconds_option,
+        format_option,
+    )(collect)

@@ -1,0 +1,113 @@
+"""Tables on standard output; everything else on standard error."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from math import isinf
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from qkexpr.cli.exits import tell
+from qkexpr.cli.options import RunFlags
+from qkexpr.text import printable, short_cell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 60
+
+
+def finish(
+    table: "pd.DataFrame",
+    run: RunFlags,
+    columns: Sequence[str] | None = None,
+    *,
+    short: "pd.DataFrame | None" = None,
+) -> None:
+    """End a measuring command: print its table (or its price) and save the run's figures.
+
+    Args:
+        table: The whole result, which `--format csv` and `json` give.
+        run: The command's run options.
+        columns: Those of the short table, which leaves out any that is absent or empty.
+        short: A summary to show as the short table, in place of the first and last rows.
+    """
+    if run.dry_run:
+        print_table(table, run.format)
+        return
+    print_table(
+        short if short is not None and run.format == "table" else table, run.format, columns
+    )
+    if run.out is not None:
+        save_figures(run.out)
+        tell(f"Saved in {run.out}")
+
+
+def save_figures(folder: Path, formats: Sequence[str] = ("png",)) -> list[Path]:
+    """Draw the gallery's figures of a finished run into `folder`/figures."""
+    from qkexpr import load_run
+    from qkexpr.plots.gallery import figures_of
+    from qkexpr.plots.style import save
+
+    run = load_run(folder)
+    figures = figures_of(run.kind, run.tables)
+    return [
+        path
+        for name, figure in figures.items()
+        for path in save(figure, folder / "figures" / name, formats)
+    ]
+
+
+def print_table(
+    table: "pd.DataFrame", format: str = "table", columns: Sequence[str] | None = None
+) -> None:
+    """Print `columns` of `table` for reading, or all of it as `csv` or `json`."""
+    if format == "json":
+        click.echo(_as_json(table))
+    elif format == "csv":
+        from qkexpr.runs.tables import to_csv
+
+        click.echo("\n".join(map(printable, to_csv(table).removesuffix("\n").split("\n"))))
+    else:
+        wanted = table.columns if columns is None else columns
+        filled = [name for name in wanted if name in table and table[name].notna().any()]
+        click.echo(_as_text(table[filled or list(table.columns)], fit=columns is None))
+
+
+def _as_json(table: "pd.DataFrame") -> str:
+    """Every digit is kept, which `DataFrame.to_json` does not do. JSON has no NaN or infinity."""
+    rows = table.astype(object).where(table.notna(), None).to_dict("records")
+    records = [
+        {key: str(x) if isinstance(x, float) and isinf(x) else x for key, x in row.items()}
+        for row in rows
+    ]
+    return "[\n" + ",\n".join(json.dumps(record, default=str) for record in records) + "\n]"
+
+
+def _as_text(table: "pd.DataFrame", fit: bool) -> str:
+    from pandas.api.types import is_numeric_dtype
+
+    hidden_rows = max(0, len(table) - MOST_ROWS)
+    half = MOST_ROWS // 2
+    shown = table.iloc[[*range(half), *range(-half, 0)]] if hidden_rows else table
+    room = max(100, shutil.get_terminal_size().columns)
+    columns: list[list[str]] = []
+    for name, values in shown.items():
+        cells = [
+            printable(name),
+            *map(short_cell, values.astype(object).where(values.notna(), None)),
+        ]
+        if hidden_rows:
+            cells.insert(1 + half, "...")
+        width = max(map(len, cells))
+        room -= width + 2
+        if fit and room < -2 and len(columns) > 1:
+            break
+        align = str.rjust if is_numeric_dtype(values) else str.ljust
+        columns.append([align(cell, width) for cell in cells])
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    if hidden_rows or len(columns) < table.shape[1]:
+        lines.append(f"({len(table):,} rows; --format csv gives every row and column)")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Tables in, figures out. Nothing here sees a circuit or a backend."""

@@ -1,0 +1,22 @@
+"""The standard figures of each kind of run, for run folders and the report."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# A run's kind (the public function's name) -> module:function in this package. The function takes
+# the run's tables by name, "results" among them, and returns figures by file name.
+GALLERY: dict[str, str] = {
+    # One line per kind.
+}
+
+
+def figures_of(kind: str, tables: Mapping[str, pd.DataFrame]) -> dict[str, "Figure"]:
+    if kind not in GALLERY or "results" not in tables:
+        return {}
+    return resolve_name(f"qkexpr.plots.{GALLERY[kind]}")(tables)

@@ -1,0 +1,24 @@
+"""Users' text, and numbers, made fit to show."""
+
+from math import isfinite, isnan
+from numbers import Integral, Real
+
+
+def printable(text: object) -> str:
+    """`text` with control and invisible characters spelled out, so that none can act on a screen."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def short_number(value: Real | float, digits: int = 6) -> str:
+    """Counts in full, with separators; anything else to `digits` figures; NaN as a dash."""
+    number = float(value)
+    if isinstance(value, Integral) or (isfinite(number) and 1e4 <= abs(number) < 1e15):
+        whole = int(value) if isinstance(value, Integral) else round(number)
+        return f"{whole:,}" if abs(whole) >= 10_000 else str(whole)
+    return "-" if isnan(number) else f"{number + 0.0:.{digits}g}"
+
+
+def short_cell(value: object, digits: int = 6) -> str:
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return short_number(value, digits)
+    return "-" if value is None else printable(value)
