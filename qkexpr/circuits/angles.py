@@ -33,7 +33,8 @@ class AngleMap:
             uses += [(self._place[p.name], column, _real(angle, s)) for p, s in slopes.items()]
             self.offset[column] = _evaluate(angle, dict.fromkeys(slopes, 0.0))
         # Sorted, since an expression's parameters come unordered and sums must repeat exactly.
-        table = np.array(sorted(uses)).reshape(-1, 3)
+        self.linear_uses = sorted(uses)  # (parameter, column, slope)
+        table = np.array(self.linear_uses).reshape(-1, 3)
         self._users, self._targets = table[:, :2].astype(int).T
         self._slopes = table[:, 2]
         self._one_each = len(np.unique(self._targets)) == len(self._targets)
