@@ -7,6 +7,7 @@ import typing
 
 from qkexpr.errors import InputError as InputError
 from qkexpr.errors import QkexprError as QkexprError
+from qkexpr.errors import QkexprWarning as QkexprWarning
 
 __version__ = "0.1.0"
 
@@ -18,6 +19,9 @@ if typing.TYPE_CHECKING:
     from qkexpr.circuits.fidelity_tests import swap_test as swap_test
     from qkexpr.circuits.hamiltonians import hamiltonian as hamiltonian
     from qkexpr.circuits.library import ansatz as ansatz
+    from qkexpr.circuits.reading.circuits import load_circuit as load_circuit
+    from qkexpr.circuits.reading.observables import load_observable as load_observable
+    from qkexpr.circuits.reading.points import load_points as load_points
     from qkexpr.runs.stored import load_run as load_run
 else:
     _MODULE_OF = {

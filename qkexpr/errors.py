@@ -14,6 +14,10 @@ class InputError(QkexprError, ValueError):
     """The request is wrong, ambiguous or past a stated limit."""
 
 
+class QkexprWarning(UserWarning):
+    """The result is right as labelled, but may not answer the question that was meant."""
+
+
 def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
     """The error for a mistyped name, with the nearest right one or else the choices."""
     close = get_close_matches(str(name), known, n=1)
