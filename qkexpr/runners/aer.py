@@ -1,0 +1,77 @@
+"""The `aer` backend: Aer gives each outcome distribution, and shots are drawn from it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from qkexpr import exact
+from qkexpr.arrays import Floats, Ints, PauliCodes
+from qkexpr.circuits.template import Template
+from qkexpr.runners.base import Price, Runner, Ticket
+from qkexpr.runners.density import noisy_density
+from qkexpr.runners.devices import Device
+from qkexpr.runners.drawing import DrawingRunner
+from qkexpr.runners.moments import ideal_moments, ideal_simulation
+from qkexpr.runners.outcomes import Simulation
+from qkexpr.runners.programs import Program
+from qkexpr.runners.tasks import Moments, Readings, Task
+
+
+class AerRunner(DrawingRunner):
+    def __init__(self, device: Device):
+        super().__init__()
+        self.device = device
+        self.one_shot_count = device.backend is not None
+        self.noisy = device.noisy
+        self.name = f"aer:{device.name}" if self.one_shot_count else "aer"
+        if device.noise is not None:
+            self.name += "+noise"
+
+    def simulation(self, template: Template) -> Simulation | None:
+        if self.noisy:
+            density = noisy_density(self.device.place(template))
+            return None if density is None else density.distributions
+        if template.has_reset or template.qubits > exact.MAX_QUBITS:
+            return ideal_simulation(template)
+        return partial(_pure_distributions, _pure_program(template))
+
+    def run_wide(self, tasks: Sequence[Task], ticket: Ticket) -> Iterator[list[Readings]]:
+        return self._sampler.run(tasks, ticket)
+
+    @cached_property
+    def _sampler(self) -> Runner:
+        from qkexpr.runners.sampler import aer_sampler
+
+        return aer_sampler(self.device)
+
+    def price(self, tasks: Sequence[Task]) -> Price:
+        from qkexpr.runners.packing import price
+
+        return price(tasks, self.device if self.one_shot_count else None)
+
+    @property
+    def identity(self) -> object:
+        return [self.name, self.device.identity]
+
+    def record(self) -> dict[str, Any]:
+        return self.device.record()
+
+
+def device_moments(device: Device, task: Task) -> list[Moments] | None:
+    """What one shot on `device` gives on average; None if too wide to simulate."""
+    return AerRunner(device).moments(task) if device.noisy else ideal_moments(task)
+
+
+@lru_cache(maxsize=16)
+def _pure_program(template: Template) -> Program:
+    return Program(template.to_circuit(), template)
+
+
+def _pure_distributions(program: Program, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
+    batches = program.batches(angles, rows)
+    parts = [
+        exact.distributions_of(states, local, bases[cells]) for states, local, cells in batches
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

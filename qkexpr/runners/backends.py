@@ -1,0 +1,76 @@
+"""From what a user passes as `backend=` and `noise=` to a runner."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from qkexpr.errors import InputError, check_choice
+from qkexpr.runners.base import Runner
+
+if TYPE_CHECKING:
+    from qkexpr.runners.devices import Device
+
+_EXACT = ("aer", "statevector")  # the names that also serve without shots
+
+
+def resolve_backend(backend: Any, noise: Any, *, shots: bool) -> Runner:
+    """`shots` says whether anything will be measured."""
+    if backend is None:
+        backend = "aer"
+    if not isinstance(backend, str):
+        if not shots:
+            raise _needs_shots(f"a {type(backend).__name__} as the backend")
+        return _from_object(backend, noise)
+    name, colon, device = (part.strip() for part in backend.partition(":"))
+    name = check_choice("backend", name.lower(), _NAMED)
+    if colon and not device:
+        raise InputError(f"the backend {backend!r} names no device; write, say, 'aer:manila'")
+    if shots:
+        return _NAMED[name](device or None, noise)
+    if noise is not None:
+        raise _needs_shots("a noise model")
+    if device or name not in _EXACT:
+        raise _needs_shots(f"the backend {backend!r}")
+
+    from qkexpr.runners.statevector import StatevectorRunner
+
+    return StatevectorRunner(name)
+
+
+def _needs_shots(what: str) -> InputError:
+    return InputError(
+        f"{what} needs shots: without them nothing is measured, and the result would be the ideal"
+        " circuit's exact value. Give a shot count, or leave it out"
+    )
+
+
+def _local_device(name: str | None, noise: Any) -> "Device":
+    from qkexpr.runners.devices import Device, fake_device
+
+    return Device(None, noise) if name is None else fake_device(name, noise)
+
+
+def _statevector(device: str | None, noise: Any) -> Runner:
+    from qkexpr.runners.statevector import StatevectorRunner
+
+    if device is not None or noise is not None:
+        raise InputError("the statevector backend is ideal; use 'aer' for a device or noise model")
+    return StatevectorRunner()
+
+
+def _aer(device: str | None, noise: Any) -> Runner:
+    from qkexpr.runners.aer import AerRunner
+
+    return AerRunner(_local_device(device, noise))
+
+
+def _from_object(backend: Any, noise: Any) -> Runner:
+    raise InputError(
+        "backend must be a name, a Qiskit backend, or a V2 Sampler or Estimator,"
+        f" got a {type(backend).__name__}"
+    )
+
+
+_NAMED: dict[str, Callable[[str | None, Any], Runner]] = {
+    "aer": _aer,
+    "statevector": _statevector,
+}

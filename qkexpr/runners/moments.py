@@ -1,0 +1,37 @@
+"""The ideal circuit's values: the truth that every backend's measurements are compared with."""
+
+from functools import partial
+
+from qkexpr import exact
+from qkexpr.arrays import Floats, PauliCodes
+from qkexpr.circuits.template import Template
+from qkexpr.runners.drawing import average
+from qkexpr.runners.outcomes import Simulation, pieces
+from qkexpr.runners.tasks import Moments, Task
+
+
+def ideal_simulation(template: Template) -> Simulation | None:
+    if template.has_reset:
+        from qkexpr.runners.density import ideal_density
+
+        density = ideal_density(template)
+        return None if density is None else density.distributions
+    return partial(exact.distributions, template) if template.qubits <= exact.MAX_QUBITS else None
+
+
+def ideal_moments(task: Task) -> list[Moments] | None:
+    """For each draw, what one shot gives on average without noise; None if too wide to simulate."""
+    simulation = ideal_simulation(task.template)
+    return None if simulation is None else average(task, pieces(task, simulation))
+
+
+def ideal_expectations(template: Template, angles: Floats, paulis: PauliCodes) -> Floats | None:
+    """(rows, terms): each Pauli's mean without noise; None if too wide to simulate."""
+    if template.has_reset:
+        from qkexpr.runners.density import ideal_density
+
+        density = ideal_density(template)
+        return None if density is None else density.expectations(angles, paulis)
+    if template.qubits > exact.MAX_QUBITS:
+        return None
+    return exact.expectations(template, angles, paulis)
