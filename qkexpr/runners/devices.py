@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 _TRANSPILER_SEED = 11  # fixed, so that runs with different seeds use the same qubits
+_USUAL_PAUSE = 250e-6
 
 
 class Device:
@@ -114,6 +115,11 @@ class Device:
             names = SAFE_GATES
         standard = get_standard_gate_name_mapping()
         return tuple(sorted(name for name in names if isinstance(standard.get(name), Gate)))
+
+    def shot_seconds(self, template: Template) -> float:
+        """How long one shot takes, with the pause before the next."""
+        pause = getattr(self.backend, "default_rep_delay", None) or _USUAL_PAUSE
+        return pause + (self.place(template).duration() or 0.0)
 
     def record(self) -> dict[str, Any]:
         """Manifest entries on the circuits placed so far."""
