@@ -22,6 +22,15 @@ if typing.TYPE_CHECKING:
     from qkexpr.circuits.reading.circuits import load_circuit as load_circuit
     from qkexpr.circuits.reading.observables import load_observable as load_observable
     from qkexpr.circuits.reading.points import load_points as load_points
+    from qkexpr.ensembles.expressibility import expressibility as expressibility
+    from qkexpr.ensembles.fidelities import fidelities as fidelities
+    from qkexpr.ensembles.views import bloch_vectors as bloch_vectors
+    from qkexpr.ensembles.views import fidelity_histogram as fidelity_histogram
+    from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
+    from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif
+    from qkexpr.plots.expressibility import plot_expressibility as plot_expressibility
+    from qkexpr.plots.fidelities import plot_fidelities as plot_fidelities
+    from qkexpr.plots.fidelities import plot_fidelity_histogram as plot_fidelity_histogram
     from qkexpr.runs.stored import load_run as load_run
 else:
     _MODULE_OF = {

@@ -11,6 +11,7 @@ from qkexpr.errors import unknown_name
 
 # The command table, in the order of --help: name -> (module:object in this package, summary).
 COMMANDS = {
+    "expressibility": ("expressibility:command", "Score how close a circuit comes to Haar."),
     "ansatz": ("ansatz:command", "List the built-in circuits, or draw a circuit."),
 }
 

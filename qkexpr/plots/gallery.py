@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 # the run's tables by name, "results" among them, and returns figures by file name.
 GALLERY: dict[str, str] = {
     # One line per kind.
+    "bloch_vectors": "bloch:figures",
+    "expressibility": "fidelities:expressibility_figures",
+    "fidelities": "fidelities:fidelity_figures",
+    "fidelity_histogram": "fidelities:histogram_figures",
 }
 
 

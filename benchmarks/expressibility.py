@@ -1,0 +1,127 @@
+"""How right and how fast `expressibility` is: python -m benchmarks.expressibility [PART ...]."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import click
+import numpy as np
+import pandas as pd
+
+import qkexpr as qx
+from benchmarks.timing import print_table, timed
+from qkexpr.data import data_path
+
+# (name, qubits, layers), from far from Haar to indistinguishable from it
+CASES = [
+    ("ry", 1, 1),
+    ("ry-rz-ry", 1, 1),
+    ("sim1", 4, 1),
+    ("sim9", 4, 1),
+    ("sim15", 4, 2),
+    ("sim2", 4, 2),
+    ("sim2", 4, 3),
+    ("sim14", 4, 3),
+    ("sim6", 4, 3),
+    ("real-block", 6, 1),
+]
+LARGE_SAMPLE = 30_000
+_PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+
+
+def score(circuit: object, seeds: range, **options: object) -> pd.DataFrame:
+    return pd.concat([qx.expressibility(circuit, seed=seed, **options) for seed in seeds])
+
+
+def intervals(seeds: int) -> None:
+    rows = []
+    for name, qubits, layers in CASES:
+        circuit = qx.ansatz(name, qubits, layers)
+        large = score(circuit, range(10**6, 10**6 + 1), states=LARGE_SAMPLE).iloc[0]
+        truth = max(0, large["kl"] - large["kl_floor"])
+        row = {"circuit": name, "qubits": qubits, "layers": layers, "large_sample": truth}
+        for label, options in {"all": {}, "paired": {"pairs": 1000}}.items():
+            runs = score(circuit, range(seeds), **options)
+            row[f"cover_{label}"] = (runs["kl_low"].le(truth) & runs["kl_high"].ge(truth)).mean()
+            row[f"rmse_{label}"] = np.sqrt(((runs["kl"] - truth) ** 2).mean())
+        rows.append(row | {"gain": row["rmse_paired"] / row["rmse_all"]})
+    print_table(rows, f"All pairs among 2000 states against 1000 independent pairs, {seeds} seeds")
+
+
+def published(seeds: int) -> None:
+    rows = []
+    for file, pairs, bins in (("sim2019.csv", 5000, 75), ("paddle_tutorial.csv", 1000, 50)):
+        for case in pd.read_csv(data_path(file)).dropna(subset="published_kl").itertuples():
+            circuit = qx.ansatz(case.circuit, getattr(case, "qubits", 4), case.layers)
+            ours = score(circuit, range(min(seeds, 30)), pairs=pairs, bins=bins)["kl_equal_width"]
+            rows.append({"file": file, "sds": abs(case.published_kl - ours.mean()) / ours.std()})
+    summary = pd.DataFrame(rows).groupby("file", as_index=False)["sds"].agg(["count", "max"])
+    print_table(summary, "Published values: distance from our mean, in our standard deviations")
+
+
+def shots(seeds: int) -> None:
+    rows = []
+    for qubits in (1, 4, 8):
+        for method in ("compute-uncompute", "swap"):
+            least = qx.expressibility("haar", qubits=qubits, method=method, shots=10**6, pairs=2)
+            for count in (int(least["shots_needed"].item()), 100_000):
+                runs = score("haar", range(seeds), qubits=qubits, method=method, shots=count)
+                row = {"qubits": qubits, "method": method, "shots": count}
+                figures = runs[["kl", "kl_floor"]].mean().to_dict()
+                rows.append(row | figures | {"rejected": runs["kl_low"].gt(0).mean()})
+    print_table(rows, f"Haar states under shots, 1000 pairs, {seeds} seeds")
+
+
+def speed(seeds: int) -> None:
+    def whole_table() -> None:
+        for number in range(1, 20):
+            for layers in range(1, 6):
+                qx.expressibility(qx.ansatz(f"sim{number}", 4, layers), seed=1)
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "qkexpr", "expressibility"]
+        fresh = os.environ | {"NUMBA_CACHE_DIR": folder}
+
+        def run_command() -> None:
+            subprocess.run(command, cwd=folder, env=fresh, check=True, capture_output=True)
+
+        jobs = {"command, first time": run_command, "command": run_command}
+        jobs["19 circuits x 5 depths"] = whole_table
+        print_table({"job": job, "seconds": timed(work)[0]} for job, work in jobs.items())
+
+
+def depth(seeds: int) -> None:
+    rows = []
+    for qubits in (4, 8, 12, 16):
+        row = {"qubits": qubits}
+        for layers in (1, 2, 4, 8, 16):
+            result = qx.expressibility(qx.ansatz("sim2", qubits, layers), seed=1).iloc[0]
+            row[f"layers_{layers}"] = result["kl"]
+        rows.append(row | result[["kl_low", "kl_floor"]].to_dict())
+    print_table(rows, "kl of sim2; kl_low and kl_floor are those of the deepest")
+
+
+def memory(seeds: int) -> None:
+    rows = []
+    for qubits in (12, 16, 20):
+        code = f"import qkexpr as qx; qx.expressibility(qx.ansatz('sim2', {qubits}, 2)); {_PEAK}"
+        seconds, peak = timed(lambda c=code: subprocess.check_output([sys.executable, "-c", c]))
+        rows.append({"qubits": qubits, "seconds": seconds, "peak_gb": int(peak) * 1024 / 1e9})
+    print_table(rows, "sim2 at 2 layers, default settings, in a new process")
+
+
+PARTS = {part.__name__: part for part in (speed, intervals, published, shots, depth, memory)}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--seeds", default=40, show_default=True)
+def main(parts: tuple[str, ...], seeds: int) -> None:
+    """Without PARTS: all but depth and memory, which take minutes."""
+    for name in parts or list(PARTS)[:-2]:
+        PARTS[name](seeds)
+
+
+if __name__ == "__main__":
+    main()

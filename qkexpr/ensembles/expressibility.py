@@ -1,0 +1,149 @@
+"""How close an ansatz's states come to Haar-random ones."""
+
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.arrays import Floats
+from qkexpr.circuits.lowering import Lowered
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles import haar, scores
+from qkexpr.ensembles.measuring import can_compare, warn_of
+from qkexpr.ensembles.ranges import ParameterSampler, Ranges
+from qkexpr.ensembles.samples import Sample
+from qkexpr.ensembles.sources import CircuitEnsemble, ensemble_of
+from qkexpr.ensembles.survey import DEFAULT_STATES, Survey, survey_of
+from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
+from qkexpr.runs.request import Request
+
+CONTROLS = 16  # tests of a state against itself, on a noisy backend
+
+
+def expressibility(
+    circuit: QuantumCircuit | str,
+    *,
+    method: str | None = None,
+    states: int = DEFAULT_STATES,
+    pairs: int | None = None,
+    shots: int | None = None,
+    bins: int | None = None,
+    dimension: int | None = None,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    qubits: int | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Score an ansatz by the KL divergence of its fidelities from those of Haar-random states.
+
+    Lower is more expressive. The measure is that of Sim et al. (arXiv:1905.10876), taken on bins
+    of equal Haar probability so that it holds at any width.
+
+    Args:
+        circuit: The ansatz, or `"haar"` with `qubits` for Haar-random states.
+        method: As in `fidelities`.
+        states: How many to draw. The exact method uses all pairs among them, and the tests with
+            shots use `states / 2` independent pairs.
+        pairs: A number of independent pairs, as the papers use.
+        shots: For each pair. Counts are compared with what Haar states give at these shots.
+        bins: By default 75, or for `kl` a fifth of the pairs if that is fewer.
+        dimension: Of the Haar reference, for an ansatz that stays in a symmetry sector.
+        wrt: As in `fidelities`.
+        at: As in `fidelities`.
+        ranges: As in `fidelities`.
+        qubits: The width of `"haar"`.
+        **options: `backend`, `noise`, `seed`, `out`, `dry_run`, `max_qpu_seconds`, `progress`.
+
+    Returns:
+        One row: `kl`, its 95% interval `kl_low` to `kl_high`, the `kl_floor` that Haar states
+        would score, the literature's `kl_equal_width`, `frame_potential_1` to `_4` and the
+        Meyer-Wallach `entanglement`. On a noisy backend those describe the ideal circuit, and what
+        was measured is in `kl_device`, `frame_potential_1_device`, ... and `self_fidelity`.
+    """
+    ensemble = ensemble_of(circuit, qubits, wrt, at, ranges, dimension)
+    survey = survey_of(ensemble, method, shots, states, pairs, bins, dimension)
+    warn_of(ensemble.note, survey.shots_note)
+
+    def table(run: Run, figures: scores.Row, seen: Sample, controls: int = 0) -> pd.DataFrame:
+        binnings = scores.informative_binnings(survey.reference)
+        histograms = [scores.histogram_table(seen, binning) for binning in binnings]
+        run.keep("histogram", pd.concat(histograms, ignore_index=True))
+        name = circuit if isinstance(circuit, str) else _name(circuit)
+        row = {"circuit": name, "qubits": ensemble.qubits} | figures
+        result = pd.DataFrame([row | _settings(survey, seen, controls, run)])
+        result.attrs = ensemble.record
+        return result
+
+    def simulate(run: Run) -> pd.DataFrame:
+        sample, entanglement = survey.simulate(run.rng(), options)
+        return table(run, _figures(survey, sample, entanglement), sample)
+
+    def measure(run: Run) -> Steps:
+        controls = CONTROLS if run.runner.noisy else 0
+        seen, self_fidelities = yield from survey.measure(run, controls)
+        resolved = seen if survey.resolves else None
+        ideal, entanglement = None, None
+        if can_compare(ensemble):
+            exactly = replace(survey, pairs=None) if run.runner.noisy else survey
+            ideal, entanglement = exactly.simulate(run.rng(), options)
+        if not run.runner.noisy:
+            figures = _figures(survey, resolved, entanglement) | scores.potential_columns(seen)
+            return table(run, figures, seen)
+        figures = (
+            _figures(survey, ideal, entanglement)
+            | scores.kl_columns(resolved, "kl_device")
+            | scores.potential_columns(seen, "_device")
+            | scores.mean_columns("self_fidelity", self_fidelities)
+        )
+        return table(run, figures, seen, controls)
+
+    request = Request("expressibility", circuit, survey.arguments)
+    return conduct(request, measure if shots else simulate, options, shots=bool(shots))
+
+
+def score_exactly(
+    lowered: Lowered,
+    sampler: ParameterSampler,
+    rng: np.random.Generator,
+    states: int = DEFAULT_STATES,
+    dimension: int | None = None,
+) -> scores.Row:
+    """The figures of `expressibility` by the exact method, with no run around them."""
+    survey = survey_of(CircuitEnsemble(lowered, sampler), states=states, dimension=dimension)
+    return _figures(survey, *survey.simulate(rng, {"progress": False}))
+
+
+def _figures(survey: Survey, sample: Sample | None, entanglement: Floats | None) -> scores.Row:
+    return {
+        **scores.kl_columns(sample),
+        "kl_equal_width": scores.equal_width_kl(sample, survey.reference),
+        **scores.potential_columns(sample),
+        **scores.haar_potential_columns(survey.reference.dimension),
+        **scores.mean_columns("entanglement", entanglement),
+        "entanglement_haar": haar.entanglement(survey.ensemble.qubits)
+        if survey.reference.dimension == 2**survey.ensemble.qubits
+        else np.nan,
+    }
+
+
+def _settings(survey: Survey, seen: Sample, controls: int, run: Run) -> scores.Row:
+    method, shots = survey.protocol
+    return {
+        "pairs": seen.equal_haar.pairs,
+        "bins": len(seen.equal_haar.counts),
+        "method": method,
+        "shots": shots or np.nan,
+        "shots_needed": float(survey.shots_needed or np.nan),
+        "total_shots": shots * (seen.equal_haar.pairs + controls),
+        "backend": run.runner.name if shots else method,
+        "note": "; ".join(filter(None, [survey.ensemble.note, survey.shots_note])),
+    }
+
+
+def _name(circuit: QuantumCircuit) -> str:
+    """Qiskit numbers unnamed circuits as it makes them, which would make equal runs differ."""
+    stem, _, number = circuit.name.rpartition("-")
+    return stem if stem == "circuit" and number.isdigit() else circuit.name

@@ -1,0 +1,91 @@
+"""The fidelities of random pairs of states."""
+
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.arrays import Floats, Ints
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles.measuring import (
+    Protocol,
+    can_compare,
+    check_pairs,
+    measure_passes,
+    protocol_of,
+    simulating,
+    warn_of,
+)
+from qkexpr.ensembles.ranges import Ranges
+from qkexpr.ensembles.samples import fidelity_estimates
+from qkexpr.ensembles.sources import ensemble_of
+from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
+from qkexpr.runs.request import Request
+
+
+def fidelities(
+    circuit: QuantumCircuit | str,
+    *,
+    pairs: int = 1000,
+    method: str | None = None,
+    shots: int | None = None,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    qubits: int | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Find |⟨ψ|φ⟩|² for independent pairs of states, at random parameters.
+
+    Args:
+        circuit: The ansatz, or `"haar"` with `qubits` for Haar-random states.
+        pairs: How many. One seed gives the same pairs by every method.
+        method: `exact`, `compute-uncompute`, `swap` or `bell`. The default is `exact` without
+            shots and `compute-uncompute` with them.
+        shots: For each pair.
+        wrt: The parameters to sample; by default, all that `at` leaves out.
+        at: Values for the parameters that are held fixed, such as data inputs.
+        ranges: A (low, high) pair for all sampled parameters, or a mapping from names to such
+            pairs. The default is each parameter's full period.
+        qubits: The width of `"haar"`.
+        **options: `backend`, `noise`, `seed`, `out`, `dry_run`, `max_qpu_seconds`, `progress`.
+
+    Returns:
+        One row per `pair`: `fidelity` (unbiased, so the swap and Bell tests can give less than 0),
+        its `stderr`, and `exact`, the ideal circuit's value. `attrs["ranges"]` records the ranges.
+    """
+    ensemble = ensemble_of(circuit, qubits, wrt, at, ranges)
+    protocol = protocol_of(ensemble, method, shots)
+    pairs = check_pairs(pairs, ensemble, protocol)
+    warn_of(ensemble.note)
+
+    def exact(run: Run) -> Floats:
+        with simulating(2 * pairs, options) as advance:
+            return ensemble.fidelities(run.rng(), pairs, advance)
+
+    def table(fidelity: Floats, stderr: Floats | float, truth: Floats | float) -> pd.DataFrame:
+        columns = {"fidelity": fidelity, "stderr": stderr, "exact": truth}
+        result = pd.DataFrame({"pair": np.arange(pairs), **columns})
+        result.attrs = ensemble.record | protocol.arguments
+        return result
+
+    def simulate(run: Run) -> pd.DataFrame:
+        truth = exact(run)
+        return table(truth, 0.0, truth)
+
+    def measure(run: Run) -> Steps:
+        passes = yield from measure_passes(run, ensemble, protocol, pairs)
+        estimates = fidelity_estimates(passes, protocol.shots, protocol.baseline)
+        truth = exact(run) if can_compare(ensemble) else np.nan
+        return table(estimates, _stderr(passes, protocol), truth)
+
+    arguments = {"pairs": pairs, **protocol.arguments, **ensemble.arguments}
+    request = Request("fidelities", circuit, arguments)
+    return conduct(request, measure if shots else simulate, options, shots=bool(shots))
+
+
+def _stderr(passes: Ints, protocol: Protocol) -> Floats:
+    # Half a shot off the ends: a pair whose shots all agreed is not known exactly.
+    rates = np.clip(passes, 0.5, protocol.shots - 0.5) / protocol.shots
+    return np.sqrt(rates * (1 - rates) / protocol.shots) / (1 - protocol.baseline)

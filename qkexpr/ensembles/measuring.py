@@ -1,0 +1,103 @@
+"""Fidelity tests with shots, as rounds for the driver."""
+
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from qkexpr.arrays import Ints
+from qkexpr.circuits.fidelity_tests import METHODS, lowered_test
+from qkexpr.ensembles.sources import Advance, CircuitEnsemble, Ensemble
+from qkexpr.errors import InputError, QkexprWarning, check_choice, check_count
+from qkexpr.exact import check_width
+from qkexpr.runners.driver import Results, Run, RunOptions
+from qkexpr.runners.progress import Progress
+from qkexpr.runners.tasks import Round, verdict_task
+
+EXACT = "exact"
+MAX_SHOTS = 10**7
+MAX_PAIRS = 10**7
+MAX_TEST_ANGLES = 10**8
+# A measured run is given the ideal circuit's figures up to this width, where they take a minute.
+MOST_COMPARED_QUBITS = 20
+
+
+class Protocol(NamedTuple):
+    """How fidelities are found. `shots` is per pair, and 0 for the exact method."""
+
+    method: str
+    shots: int
+
+    @property
+    def baseline(self) -> float:
+        return METHODS[self.method].baseline
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        return {"method": self.method, "shots": self.shots or None}
+
+
+def protocol_of(ensemble: Ensemble, method: str | None, shots: int | None) -> Protocol:
+    default = EXACT if shots is None else "compute-uncompute"
+    method = check_choice(
+        "fidelity method", default if method is None else method, [EXACT, *METHODS]
+    )
+    if method == EXACT:
+        if shots is not None:
+            raise InputError(f"the exact method takes no shots; choose one of {', '.join(METHODS)}")
+        check_width(ensemble.qubits)
+        return Protocol(method, 0)
+    if shots is None:
+        raise InputError(f"the {method} test needs shots; without them use the exact method")
+    return Protocol(method, check_count("shots", shots, most=MAX_SHOTS))
+
+
+def check_pairs(pairs: int, ensemble: Ensemble, protocol: Protocol, least: int = 1) -> int:
+    most = MAX_PAIRS
+    if protocol.shots and isinstance(ensemble, CircuitEnsemble):
+        most = min(most, MAX_TEST_ANGLES // (2 * ensemble.template.columns or 1))
+    return check_count("pairs", pairs, least, most)
+
+
+def can_compare(ensemble: Ensemble) -> bool:
+    return ensemble.qubits <= MOST_COMPARED_QUBITS
+
+
+def measure_passes(
+    run: Run, ensemble: Ensemble, protocol: Protocol, pairs: int, controls: int = 0
+) -> Generator[Round, Results, Ints]:
+    """How many shots each pair passed; then each control, which tests a state against itself."""
+    if not isinstance(ensemble, CircuitEnsemble):
+        return _passes_of_vectors(run, ensemble, protocol, pairs)
+    test = lowered_test(ensemble.template, protocol.method)
+    rng = run.rng()
+    drawn, alone = ensemble.angles(rng, 2 * pairs), ensemble.angles(rng, controls)
+    angles = test.angles(np.vstack([drawn[0::2], alone]), np.vstack([drawn[1::2], alone]))
+    task = verdict_task(test.template, angles, test.basis, test.verdict, protocol.shots)
+    [[readings]] = yield Round([task])
+    return np.rint((readings.sums[0, :, 0] + protocol.shots) / 2).astype(np.int64)
+
+
+def _passes_of_vectors(run: Run, ensemble: Ensemble, protocol: Protocol, pairs: int) -> Ints:
+    """With no circuit to run, each shot passes at the ideal test's rate."""
+    if run.runner.noisy or run.runner.remote:
+        raise InputError(f"Haar states have no circuit, so they cannot run on {run.runner.name}")
+    fidelities = ensemble.fidelities(run.rng(), pairs, lambda states: None)
+    rates = protocol.baseline + (1 - protocol.baseline) * fidelities
+    return run.rng(1).binomial(protocol.shots, rates)
+
+
+@contextmanager
+def simulating(states: int, options: RunOptions) -> Iterator[Advance]:
+    """A progress bar that counts states."""
+    with closing(Progress("simulating", options.get("progress"), "state")) as progress:
+        progress.total = states
+        yield progress.advance
+
+
+def warn_of(*notes: str) -> None:
+    """Called by a public function, before anything is spent."""
+    for note in filter(None, notes):
+        warnings.warn(note, QkexprWarning, stacklevel=3)

@@ -1,0 +1,164 @@
+"""Where each parameter is drawn from."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import pi, tau
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.quantum_info import Operator
+
+from qkexpr.arrays import Floats
+from qkexpr.circuits.lowering import Lowered
+from qkexpr.circuits.points import Names, Values, expand_name, resolve_point, resolve_wrt
+from qkexpr.circuits.template import Column
+from qkexpr.errors import InputError, name_list
+
+# One (low, high) for every sampled parameter, or one for each parameter or vector named.
+Ranges = Sequence[float] | Mapping[Any, Sequence[float]]
+
+LONGEST_PERIOD = 4 * pi
+_TOLERANCE = 1e-9
+_MOST_MULTIPLES = 4096
+
+
+@dataclass(frozen=True)
+class ParameterSampler:
+    """Draws the parameters in `ranges` uniformly and holds the others at `fixed`."""
+
+    names: tuple[str, ...]
+    ranges: dict[str, tuple[float, float]]
+    fixed: dict[str, float]
+    without_period: tuple[str, ...]  # drawn from [0, 2π) for want of a natural range
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """(count, parameters). Drawing in several calls gives the same rows as drawing in one."""
+        spans = self.ranges | {name: (value, value) for name, value in self.fixed.items()}
+        low, high = np.reshape([spans[name] for name in self.names], (-1, 2)).T
+        return low + (high - low) * rng.random((count, len(self.names)))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that rebuild this sampler, as JSON data."""
+        guessed = set(self.without_period)
+        ranges = {name: span for name, span in self.ranges.items() if name not in guessed}
+        return {"at": self.fixed, "ranges": ranges}
+
+    @property
+    def note(self) -> str:
+        """What the user should be told, if anything."""
+        if not self.without_period:
+            return ""
+        return (
+            f"no period of at most 4π for {name_list(self.without_period)}: drawn from [0, 2π),"
+            " and the result depends on that; set `ranges` to choose another range"
+        )
+
+
+def parameter_sampler(
+    lowered: Lowered,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+) -> ParameterSampler:
+    """Sample `wrt`, or else every parameter that `at` leaves out, each over its full period."""
+    names = lowered.angles.names
+    sampled = _left_out(at, names) if wrt is None else sorted(resolve_wrt(wrt, names))
+    point = resolve_point(at, names, optional=sampled).tolist()
+    free = dict.fromkeys(names[place] for place in sampled)
+    chosen = _chosen_ranges(ranges, names, free)
+    periods = natural_periods(lowered)
+    return ParameterSampler(
+        names,
+        {name: chosen.get(name, (0.0, periods[name] or tau)) for name in free},
+        {name: value for name, value in zip(names, point, strict=True) if name not in free},
+        tuple(name for name in free if name not in chosen and periods[name] is None),
+    )
+
+
+def _left_out(at: Values | None, names: Sequence[str]) -> list[int]:
+    if isinstance(at, pd.DataFrame | pd.Series):
+        keys = [] if at.empty else at.keys()
+        keys = names if pd.api.types.is_integer_dtype(keys) else keys
+    else:
+        keys = [] if at is None else at if isinstance(at, Mapping) else names
+    known = dict.fromkeys(names)
+    given = {name for key in keys for name in expand_name(key, known)}
+    if names and len(given) == len(names):
+        raise InputError("at fixes every parameter, so none is left to sample; name some in wrt")
+    return [place for place, name in enumerate(names) if name not in given]
+
+
+def _chosen_ranges(
+    ranges: Ranges | None, names: Sequence[str], free: Mapping[str, None]
+) -> dict[str, tuple[float, float]]:
+    if ranges is None:
+        return {}
+    if not isinstance(ranges, Mapping):
+        return dict.fromkeys(free, _span("every parameter", ranges))
+    known = dict.fromkeys(names)
+    chosen: dict[str, tuple[float, float]] = {}
+    for key, span in ranges.items():
+        elements = [name for name in expand_name(key, known) if name in free]
+        if not elements:
+            raise InputError(f"ranges names {key}, which is held fixed and not sampled")
+        if twice := chosen.keys() & elements:
+            raise InputError(f"ranges gives {min(twice)!r} twice")
+        chosen.update(dict.fromkeys(elements, _span(key, span)))
+    return chosen
+
+
+def _span(owner: object, span: Any) -> tuple[float, float]:
+    try:
+        low, high = np.array(span, float).tolist()
+        if np.isfinite(high - low) and low < high:
+            return low, high
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"the range of {owner} must be two finite numbers, low < high; got {span!r}")
+
+
+def natural_periods(lowered: Lowered) -> dict[str, float | None]:
+    """A span after which each parameter gives the same gates; None if it is above 4π or absent."""
+    template, angles = lowered
+    column_periods = {
+        param.place: _gate_period(step.name, position)
+        for step in template.steps
+        for position, param in enumerate(step.params)
+        if isinstance(param, Column)
+    }
+    uses: dict[int, list[float]] = defaultdict(list)
+    for place, column, slope in angles.linear_uses:
+        if slope:
+            uses[place].append(column_periods[column] / abs(slope))
+    nonlinear = {used.name for angle in angles.nonlinear.values() for used in angle.parameters}
+    return {
+        name: None if name in nonlinear else _common_multiple(set(uses[place] or [tau]))
+        for place, name in enumerate(angles.names)
+    }
+
+
+def _common_multiple(periods: set[float]) -> float | None:
+    longest = max(periods)
+    most = min(int(LONGEST_PERIOD / longest + _TOLERANCE), _MOST_MULTIPLES)
+    for multiple in range(1, most + 1):
+        turns = [multiple * longest / period for period in periods]
+        if all(abs(turn - round(turn)) < _TOLERANCE * turn for turn in turns):
+            return multiple * longest
+    return None
+
+
+@cache
+def _gate_period(name: str, position: int) -> float:
+    """2π if that turn of one argument changes only the gate's global phase, or else 4π."""
+    if name == "pauli_rotation":
+        return tau
+    gate = get_standard_gate_name_mapping()[name]
+    generic = 0.3 + 0.4 * np.arange(len(gate.params))
+    turned = generic + tau * (np.arange(len(generic)) == position)
+    same = Operator(gate.base_class(*generic)).equiv(gate.base_class(*turned))
+    return tau if same else LONGEST_PERIOD

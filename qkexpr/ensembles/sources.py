@@ -1,0 +1,154 @@
+"""Where random states come from: a circuit at random parameters, or the Haar measure.
+
+Every method takes the next states from `rng`, whatever the size of the calls. Pair k is the states
+2k and 2k + 1, so one seed gives the same pairs by every method.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from qkexpr import exact
+from qkexpr.arrays import Complexes, Floats
+from qkexpr.circuits.fidelity_tests import check_unitary
+from qkexpr.circuits.library import MAX_QUBITS
+from qkexpr.circuits.lowering import Lowered, lower
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles.ranges import ParameterSampler, Ranges, parameter_sampler
+from qkexpr.errors import InputError, check_count
+
+HAAR = "haar"
+_BATCH_NUMBERS = 2**21  # amplitudes or angles
+_VECTOR_STATES = 16  # the kernel runs states side by side, and on several threads
+_MOST_BATCH_AMPLITUDES = 2**24
+
+Advance = Callable[[int], object]  # reports states done
+
+
+class Ensemble(ABC):
+    qubits: int
+    note = ""  # what the user should be told about the sampling
+
+    @abstractmethod
+    def states(self, rng: np.random.Generator, count: int) -> Complexes:
+        """(count, 2^qubits)."""
+
+    @property
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that rebuild this ensemble, as JSON data."""
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For a table's `attrs`."""
+        return {}
+
+    def batches(self, count: int, advance: Advance) -> Iterator[int]:
+        """Split `count` states into sizes that fit in memory, all even but perhaps the last."""
+        size = max(_BATCH_NUMBERS // self._numbers_per_state, _VECTOR_STATES)
+        size = max(2, min(size, _MOST_BATCH_AMPLITUDES >> self.qubits) // 2 * 2)
+        for start in range(0, count, size):
+            yield min(size, count - start)
+            advance(min(size, count - start))
+
+    def fidelities(self, rng: np.random.Generator, pairs: int, advance: Advance) -> Floats:
+        sizes = self.batches(2 * pairs, advance)
+        return np.concatenate([self._fidelities(rng, size // 2) for size in sizes])
+
+    def _fidelities(self, rng: np.random.Generator, pairs: int) -> Floats:
+        return paired_fidelities(self.states(rng, 2 * pairs))
+
+    @property
+    def _numbers_per_state(self) -> int:
+        return 2**self.qubits
+
+
+def paired_fidelities(states: Complexes) -> Floats:
+    return np.minimum(abs(np.vecdot(states[0::2], states[1::2])) ** 2, 1)
+
+
+class CircuitEnsemble(Ensemble):
+    def __init__(self, lowered: Lowered, sampler: ParameterSampler):
+        check_unitary(lowered.template)
+        self.template, self._angles = lowered
+        self.sampler = sampler
+        self.qubits = check_count("the circuit's width", self.template.qubits, most=MAX_QUBITS)
+        self.note = sampler.note
+
+    def angles(self, rng: np.random.Generator, count: int) -> Floats:
+        return self._angles(self.sampler.draw(rng, count))
+
+    def states(self, rng: np.random.Generator, count: int) -> Complexes:
+        return exact.states(self.template, self.angles(rng, count))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.sampler.arguments
+
+    @property
+    def record(self) -> dict[str, Any]:
+        ranges = {name: list(span) for name, span in self.sampler.ranges.items()}
+        return {"ranges": ranges, "without_period": list(self.sampler.without_period)}
+
+    def _fidelities(self, rng: np.random.Generator, pairs: int) -> Floats:
+        angles = self.angles(rng, 2 * pairs)
+        return exact.overlaps(self.template, angles[0::2], angles[1::2])
+
+    @property
+    def _numbers_per_state(self) -> int:
+        return max(2**self.qubits, self.template.columns)
+
+
+class HaarEnsemble(Ensemble):
+    """Uniform over the span of the first `dimension` basis states."""
+
+    def __init__(self, qubits: int, dimension: int):
+        exact.check_width(qubits)
+        self.qubits, self._dimension = qubits, dimension
+
+    def states(self, rng: np.random.Generator, count: int) -> Complexes:
+        vectors = rng.standard_normal((count, 2 * self._dimension))
+        vectors /= np.sqrt(np.vecdot(vectors, vectors))[:, None]
+        spare = 2**self.qubits - self._dimension
+        return (
+            np.pad(vectors.view(complex), [(0, 0), (0, spare)]) if spare else vectors.view(complex)
+        )
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"qubits": self.qubits}
+
+
+def ensemble_of(
+    circuit: QuantumCircuit | str,
+    qubits: int | None = None,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    dimension: int | None = None,
+) -> Ensemble:
+    """Check the arguments that every sampling function shares."""
+    if isinstance(circuit, str) and circuit == HAAR:
+        if any(given is not None for given in (wrt, at, ranges)):
+            raise InputError("Haar states have no parameters, so wrt, at and ranges do not apply")
+        if qubits is None and dimension is None:
+            raise InputError('"haar" needs a width: give qubits')
+        if qubits is None:
+            qubits = (check_count("dimension", dimension, 2, 2**MAX_QUBITS) - 1).bit_length()
+        qubits = check_count("qubits", qubits, most=MAX_QUBITS)
+        return HaarEnsemble(qubits, checked_dimension(dimension, qubits))
+    lowered = lower(circuit)
+    if qubits not in (None, lowered.template.qubits):
+        raise InputError(f"qubits is {qubits}, but the circuit has {lowered.template.qubits}")
+    if at is None and wrt is not None:
+        at = (circuit.metadata or {}).get("at")  # type: ignore[union-attr]
+    return CircuitEnsemble(lowered, parameter_sampler(lowered, wrt, at, ranges))
+
+
+def checked_dimension(dimension: int | None, qubits: int) -> int:
+    if dimension is None:
+        return 2**qubits
+    return check_count(f"dimension on {qubits} qubits", dimension, 2, 2**qubits)

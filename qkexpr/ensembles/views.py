@@ -1,0 +1,104 @@
+"""The tables behind the figures of an ensemble."""
+
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles import scores
+from qkexpr.ensembles.measuring import simulating, warn_of
+from qkexpr.ensembles.ranges import Ranges
+from qkexpr.ensembles.samples import Sample
+from qkexpr.ensembles.sources import ensemble_of
+from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES, survey_of
+from qkexpr.errors import check_choice, check_count
+from qkexpr.exact import check_width, marginals_of
+from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
+from qkexpr.runs.request import Request
+
+
+def bloch_vectors(
+    circuit: QuantumCircuit | str,
+    *,
+    states: int = DEFAULT_STATES,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    qubits: int | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Find the exact Bloch vector of every qubit, in states at random parameters.
+
+    The arguments are those of `expressibility`, and one seed gives the same states as there.
+
+    Returns:
+        One row per `state` and `qubit`, with `x`, `y` and `z`. An entangled qubit's vector lies
+        inside the sphere.
+    """
+    ensemble = ensemble_of(circuit, qubits, wrt, at, ranges)
+    check_width(ensemble.qubits)
+    states = check_count("states", states, most=MAX_STATES)
+    warn_of(ensemble.note)
+
+    def simulate(run: Run) -> pd.DataFrame:
+        rng = run.rng()
+        with simulating(states, options) as advance:
+            sizes = ensemble.batches(states, advance)
+            vectors = np.concatenate([marginals_of(ensemble.states(rng, size)) for size in sizes])
+        state, qubit = np.indices(vectors.shape[:2]).reshape(2, -1)
+        x, y, z = vectors.reshape(-1, 3).T
+        table = pd.DataFrame({"state": state, "qubit": qubit, "x": x, "y": y, "z": z})
+        table.attrs = ensemble.record
+        return table
+
+    request = Request("bloch_vectors", circuit, {"states": states, **ensemble.arguments})
+    return conduct(request, simulate, options, shots=False)
+
+
+def fidelity_histogram(
+    circuit: QuantumCircuit | str,
+    *,
+    binning: str | None = None,
+    method: str | None = None,
+    states: int = DEFAULT_STATES,
+    pairs: int | None = None,
+    shots: int | None = None,
+    bins: int | None = None,
+    dimension: int | None = None,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    qubits: int | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Bin the fidelities that `expressibility` scores, beside those of Haar states.
+
+    `binning` is `equal-width` or `equal-haar` (the bins behind `kl`). The default is equal widths,
+    unless the first such bin would hold nearly everything. The rest is as in `expressibility`.
+
+    Returns:
+        One row per `bin`, from `low` to `high`: its `count`, `probability` and `haar_probability`.
+        With shots, the bins hold estimates, and Haar's are those at the same shots.
+    """
+    ensemble = ensemble_of(circuit, qubits, wrt, at, ranges, dimension)
+    survey = survey_of(ensemble, method, shots, states, pairs, bins, dimension)
+    default = scores.informative_binnings(survey.reference)[0]
+    chosen = check_choice("binning", default if binning is None else binning, scores.BINNINGS)
+    warn_of(ensemble.note)
+
+    def table(sample: Sample) -> pd.DataFrame:
+        result = scores.histogram_table(sample, chosen)
+        result.attrs = ensemble.record
+        return result
+
+    def simulate(run: Run) -> pd.DataFrame:
+        return table(survey.simulate(run.rng(), options).sample)
+
+    def measure(run: Run) -> Steps:
+        sample, _ = yield from survey.measure(run)
+        return table(sample)
+
+    request = Request("fidelity_histogram", circuit, {"binning": chosen, **survey.arguments})
+    return conduct(request, measure if shots else simulate, options, shots=bool(shots))
