@@ -160,7 +160,7 @@ def resolve_problem(
     published example of Mari et al., with its observable and point unless others are given.
     """
     from qkexpr.circuits import library
-    from qkexpr.circuits.reading.specs import circuit_from, observable_from, points_from, width_of
+    from qkexpr.circuits.reading.specs import circuit_from, observable_from, points_from
 
     if circuit is None:
         if qubits or layers or free_angles:
@@ -168,14 +168,14 @@ def resolve_problem(
         circuit, qubits = "mari", library.MARI_QUBITS
         observable = library.MARI_OBSERVABLE if observable is None else observable
         at = ",".join(map(repr, library.MARI_POINT)) if at is None else at
+    operator = None
     if qubits is None and observable is not None and circuit in library.ANSATZES:
-        qubits = width_of(observable)
+        operator = observable_from(observable, None)
+        qubits = operator.num_qubits
     built = circuit_from(circuit, qubits, layers, free_angles=free_angles)
-    return Problem(
-        built,
-        None if observable is None else observable_from(observable, built.num_qubits),
-        None if at is None else points_from(at, built),
-    )
+    if operator is None and observable is not None:
+        operator = observable_from(observable, built.num_qubits)
+    return Problem(built, operator, None if at is None else points_from(at, built))
 
 
 def new_folder(name: str) -> Path:

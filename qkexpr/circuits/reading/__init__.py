@@ -1,0 +1,1 @@
+"""Circuits, observables and points from users' files and from the command line."""

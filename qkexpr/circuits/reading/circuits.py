@@ -1,0 +1,147 @@
+"""Circuits from OpenQASM 2, OpenQASM 3 and QPY files."""
+
+import io
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+from qiskit import QuantumCircuit, qasm2, qpy
+
+from qkexpr.circuits.library import MAX_GATES, MAX_QUBITS
+from qkexpr.circuits.lowering import lower
+from qkexpr.circuits.reading.files import FilePath, as_text, located, read_bytes
+from qkexpr.circuits.reading.free_angles import with_free_angles
+from qkexpr.errors import InputError
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_DEFINITION = re.compile(r"\bgate\s+(\w+)[^{};]*\{([^{}]*)\}")
+
+
+def load_circuit(path: FilePath, *, free_angles: bool = False) -> QuantumCircuit:
+    """Read one circuit. The content decides the format, not the file's name.
+
+    Args:
+        path: An OpenQASM 2, OpenQASM 3 or QPY file.
+        free_angles: Make each numeric rotation angle a parameter, `theta[0]`, `theta[1]`, ... in
+            gate order. The numbers are kept in `circuit.metadata["at"]`, which stands in when
+            `at` is left out.
+
+    Returns:
+        The circuit without its final measurements. Registers are joined in declared order.
+
+    Raises:
+        InputError: With the cause and the line, for an invalid file or a dynamic circuit.
+    """
+    with located(path):
+        content = read_bytes(path)
+        if content.startswith(b"QISKIT"):
+            circuit = _from_qpy(content)
+        else:
+            circuit = _from_qasm(as_text(content), Path(path).parent)
+        if not circuit.num_qubits:
+            raise InputError("the circuit has no qubits")
+        name = Path(path).stem if re.fullmatch(r"circuit-[\d-]+", circuit.name) else circuit.name
+        circuit = _without_measurements(circuit, name)
+        return with_free_angles(circuit) if free_angles else circuit
+
+
+def _from_qpy(content: bytes) -> QuantumCircuit:
+    try:
+        circuits = qpy.load(io.BytesIO(content))
+    except Exception as error:  # a damaged file can fail anywhere in the reader
+        raise InputError(f"the QPY file is damaged, or newer than this Qiskit: {error}") from error
+    if len(circuits) != 1:
+        raise InputError(f"it holds {len(circuits)} circuits; save one per file")
+    lower(circuits[0])
+    return circuits[0]
+
+
+def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
+    text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+    if not re.search(r"\b(?:OPENQASM|qreg|qubit)\b|\$\d", text):
+        raise InputError("it is neither OpenQASM nor QPY")
+    sizes = re.findall(r"\b([qc])reg\s+\w+\s*\[\s*(\d+)|\$(\d+)", text)
+    if sum(float(size) for kind, size, _ in sizes if kind == "q") > MAX_QUBITS or any(
+        float(size or index) > MAX_QUBITS for _, size, index in sizes
+    ):
+        raise InputError(f"circuits are limited to {MAX_QUBITS:,} qubits")
+    version = re.search(r"\bOPENQASM\s+(\d)", text)
+    if version[1] == "2" if version else "qelib1.inc" in text:
+        return _from_qasm2(text, folder)
+    from qkexpr.circuits.reading.qasm3 import read_qasm3
+
+    circuit, lines = read_qasm3(text)
+
+    def start(count: int) -> QuantumCircuit:
+        part = circuit.copy_empty_like()
+        part.data = circuit.data[:count]
+        return part
+
+    _check_runs(circuit, lines, start)
+    return circuit
+
+
+def _from_qasm2(text: str, folder: Path) -> QuantumCircuit:
+    sizes: dict[str, int] = {}
+    for name, body in _DEFINITION.findall(text):
+        sizes[name] = _size(body, sizes)
+    if _size(_DEFINITION.sub("", text), sizes) > MAX_GATES:
+        raise InputError(f"circuits are limited to {MAX_GATES:,} gates")
+    # Qiskit's own gate would silently replace one that the file defines under the same name.
+    legacy = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in sizes]
+
+    def load(source: str) -> QuantumCircuit:
+        return qasm2.loads(
+            source,
+            include_path=[folder],
+            custom_instructions=legacy,
+            custom_classical=qasm2.LEGACY_CUSTOM_CLASSICAL,
+        )
+
+    try:
+        circuit = load(text)
+    except qasm2.QASM2ParseError as error:
+        raise InputError(re.sub(r"^<input>:(\d+),\d+:", r"line \1:", error.message)) from error
+    ends = [mark.end() for mark in re.finditer(r"\{[^{}]*\}|;", text)]
+    lines = [*accumulate((text.count("\n", a, b) for a, b in pairwise([0, *ends])), initial=1)][1:]
+    _check_runs(circuit, lines, lambda count: load(text[: ends[count - 1]]))
+    return circuit
+
+
+def _size(statements: str, sizes: dict[str, int]) -> int:
+    names = re.findall(r"(\w+)[^;]*;?", statements)
+    return min(MAX_GATES + 1, sum(sizes.get(name, 1) for name in names))
+
+
+def _check_runs(
+    circuit: QuantumCircuit, lines: list[int], start: Callable[[int], QuantumCircuit]
+) -> None:
+    """Refuse what cannot run. `start(n)` is the circuit of the first n statements on `lines`."""
+
+    def fault(part: QuantumCircuit) -> str:
+        try:
+            if part.num_qubits:
+                lower(part)
+        except (ArithmeticError, TypeError, ValueError) as error:  # gate bodies are evaluated late
+            return str(error)
+        return ""
+
+    if fault(circuit):
+        first = bisect_left(range(len(lines)), True, key=lambda n: bool(fault(start(n + 1))))
+        raise InputError(f"line {lines[first]}: {fault(start(first + 1))}")
+
+
+def _without_measurements(circuit: QuantumCircuit, name: str) -> QuantumCircuit:
+    bare = QuantumCircuit(circuit.num_qubits, name=name, global_phase=circuit.global_phase)
+    bare.metadata = circuit.metadata
+    place = {qubit: index for index, qubit in enumerate(circuit.qubits)}
+    for instruction in circuit.data:
+        if instruction.clbits and instruction.name != "measure":  # a block that measures
+            inner = _without_measurements(instruction.operation.definition, name)
+            bare.compose(inner, [place[qubit] for qubit in instruction.qubits], inplace=True)
+        elif not instruction.clbits:
+            qubits = [bare.qubits[place[qubit]] for qubit in instruction.qubits]
+            bare.append(instruction.replace(qubits=qubits), copy=False)
+    return bare

@@ -1,0 +1,292 @@
+"""OpenQASM 3, through Qiskit's importer with its silent faults and its gaps mended."""
+
+import dataclasses
+import math
+import operator
+import re
+from collections import ChainMap
+from collections.abc import Callable
+from typing import Any
+
+import openqasm3
+from openqasm3 import ast
+from openqasm3.parser import QASM3ParsingError
+from qiskit import QuantumCircuit
+from qiskit.circuit import Clbit, Parameter, ParameterExpression, ParameterVector, Qubit
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.exceptions import QiskitError
+from qiskit_qasm3_import import ConversionError, types
+from qiskit_qasm3_import.converter import ConvertVisitor
+from qiskit_qasm3_import.data import Symbol
+from qiskit_qasm3_import.exceptions import raise_from_node
+from qiskit_qasm3_import.state import LocalScope, State
+
+from qkexpr.circuits.library import MAX_GATES, MAX_QUBITS
+from qkexpr.circuits.reading.files import EXPORTED_ELEMENT
+from qkexpr.errors import InputError
+
+MAX_STATEMENTS = 20_000  # the reference parser is pure Python
+_ALIASES = {"CX": "cx", "cnot": "cx", "phase": "p", "cphase": "cp"}
+_CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau}
+_CONSTANTS |= {"euler": math.e, "ℇ": math.e}
+_FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt")
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "**": lambda base, power: (float(base) if isinstance(base, int) else base) ** power,
+}
+
+
+def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
+    """The circuit, and the line of each of its instructions."""
+    if text.count(";") > MAX_STATEMENTS:
+        raise InputError(
+            f"OpenQASM 3 is limited to {MAX_STATEMENTS:,} statements; save the circuit as QPY"
+        )
+    try:
+        program = openqasm3.parse(text)
+    except QASM3ParsingError as error:
+        raise InputError(_syntax_fault(error)) from error
+    except AttributeError as error:  # how the parser fails on nothing but comments
+        raise InputError("it holds no OpenQASM statement") from error
+    converter = _Converter()
+    try:
+        circuit = converter.convert(program, source=text).circuit
+    except ConversionError as error:
+        raise InputError(re.sub(r"^(\d+),\d+:", r"line \1:", error.message)) from error
+    circuit.metadata = {"declared": converter.declared}
+    return circuit, converter.lines
+
+
+def _syntax_fault(error: QASM3ParsingError) -> str:
+    cause: Any = error.__cause__
+    token = getattr(cause.args[0], "offendingToken", None) if cause and cause.args else None
+    if token is not None:
+        return f"line {token.line}: invalid OpenQASM 3 at {token.text!r}; is a ';' missing above?"
+    return re.sub(r"^L(\d+)(?::C\d+)?:", r"line \1: invalid OpenQASM 3:", str(error))[:200]
+
+
+class _Converter(ConvertVisitor):
+    """Angles are worked out here, in a scope of their own, so an input may be named `t`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[int] = []
+        self.declared: list[str] = []
+        self._values: ChainMap[str, Any] = ChainMap(dict(_CONSTANTS))
+        self._vectors: dict[str, ParameterVector] = {}
+        self._gate_sizes: dict[str, int] = {}
+        self._size = 0  # gates so far, with definitions and loops written out
+
+    def visit(self, node: ast.QASMNode, context: State) -> State:
+        try:
+            return super().visit(node, context)
+        except ConversionError as error:
+            if re.match(r"\d+,\d+:", error.message):
+                raise
+            raise_from_node(node, error.message)
+        except (QiskitError, ArithmeticError, TypeError, ValueError, IndexError) as error:
+            raise_from_node(node, getattr(error, "message", str(error)))
+
+    def visit_Program(self, node: ast.Program, context: State) -> State:
+        own = {
+            getattr(getattr(statement, field, None), "name", None)
+            for statement in node.statements
+            if not isinstance(statement, ast.QuantumGate | ast.IODeclaration)
+            for field in ("name", "qubit", "identifier")
+        }
+        gates = get_standard_gate_name_mapping()
+        for name, gate in (gates | {alias: gates[to] for alias, to in _ALIASES.items()}).items():
+            if name not in own and name not in ("measure", "reset", "delay"):
+                self._define_gate(
+                    name, gate.base_class, len(gate.params), gate.num_qubits, node, context
+                )
+        for statement in node.statements:
+            self.visit(statement, context)
+            self.lines += [statement.span.start_line] * (len(context.circuit) - len(self.lines))
+        return context
+
+    def visit_Include(self, node: ast.Include, context: State) -> State:
+        if node.filename not in ("stdgates.inc", "qelib1.inc"):
+            raise_from_node(node, f"cannot include {node.filename!r}; paste its gates in")
+        return context
+
+    def visit_IODeclaration(self, node: ast.IODeclaration, context: State) -> State:
+        if node.io_identifier is ast.IOKeyword.output:
+            return self.visit(
+                _at(ast.ClassicalDeclaration(node.type, node.identifier), node), context
+            )
+        name, is_array = node.identifier.name, isinstance(node.type, ast.ArrayType)
+        kind = node.type.base_type if is_array else node.type
+        if not isinstance(kind, ast.FloatType | ast.AngleType) or (
+            is_array and len(node.type.dimensions) > 1
+        ):
+            raise_from_node(node, "an input must be a float, an angle or a flat array of them")
+        if name in self._values and name not in _CONSTANTS:
+            raise_from_node(node, f"{name!r} is declared twice")
+        if is_array:
+            size = self._whole(node.type.dimensions[0], context)
+            self._values[name] = parameters = [*self._vector(name, size)]
+        else:
+            # Qiskit exports θ[10] as _θ_10_, which would sort before _θ_1_.
+            element = EXPORTED_ELEMENT.fullmatch(name)
+            index = int(element[2]) if element else 0
+            parameters = [
+                self._vector(element[1], index + 1)[index] if element else Parameter(name)
+            ]
+            self._values[name] = parameters[0]
+        context.all_parameters.update(parameters)
+        self.declared += [parameter.name for parameter in parameters]
+        return context
+
+    def _vector(self, name: str, size: int) -> ParameterVector:
+        if size > MAX_GATES:
+            raise ValueError(f"a vector is limited to {MAX_GATES:,} parameters")
+        vector = self._vectors.setdefault(name, ParameterVector(name))
+        vector.resize(max(size, len(vector)))
+        return vector
+
+    def visit_ConstantDeclaration(self, node: Any, context: State) -> State:
+        whole = isinstance(node.type, ast.IntType | ast.UintType)
+        value = (self._whole if whole else self._resolve_angle)(node.init_expression, context)
+        self._set(node.identifier.name, value if whole else value * 1.0, node, context)
+        return context
+
+    def visit_ClassicalDeclaration(self, node: ast.ClassicalDeclaration, context: State) -> State:
+        # Assignments are refused, so a number with a first value is a constant.
+        numeric = ast.FloatType | ast.AngleType | ast.IntType | ast.UintType
+        if isinstance(node.type, numeric) and node.init_expression is not None:
+            return self.visit_ConstantDeclaration(node, context)
+        self._check_width(getattr(node.type, "size", None), 0, context)
+        return super().visit_ClassicalDeclaration(node, context)
+
+    def _set(self, name: str, value: Any, node: ast.QASMNode, context: State) -> None:
+        self._values[name] = value
+        if isinstance(value, int):  # the importer works out sizes and qubit indices
+            symbol = Symbol(name, value, types.Int(const=True), context.scope, node)
+            context.symbol_table.insert(symbol)
+
+    def visit_QubitDeclaration(self, node: ast.QubitDeclaration, context: State) -> State:
+        self._check_width(node.size, context.circuit.num_qubits, context)
+        return super().visit_QubitDeclaration(node, context)
+
+    def _check_width(self, size: ast.Expression | None, before: int, context: State) -> None:
+        if size is not None and before + self._whole(size, context) > MAX_QUBITS:
+            raise ValueError(f"circuits are limited to {MAX_QUBITS:,} qubits")
+
+    def visit_QuantumGateDefinition(self, node: ast.QuantumGateDefinition, context: State) -> State:
+        # The importer binds arguments in the text order of their names; make that their order.
+        ordered = [_at(ast.Identifier(f"#{n:06}"), node) for n in range(len(node.arguments))]
+        names = [argument.name for argument in node.arguments]
+        self._values = self._values.new_child(dict(zip(names, ordered, strict=True)))
+        outer, self._size = self._size, 0
+        super().visit_QuantumGateDefinition(
+            _at(dataclasses.replace(node, arguments=ordered), node), context
+        )
+        self._gate_sizes[node.name.name], self._size = self._size, outer
+        self._values = self._values.parents
+        return context
+
+    def visit_QuantumGate(self, node: ast.QuantumGate, context: State) -> State:
+        self._grow(self._gate_sizes.get(node.name.name, 1))
+        symbol = context.symbol_table.get(node.name.name, node)
+        # A surplus argument would become the label of a standard gate.
+        wanted = getattr(symbol and symbol.type, "n_classical", None)
+        if isinstance(wanted, int) and wanted != len(node.arguments):
+            raise ValueError(f"{node.name.name} takes {wanted} angles, got {len(node.arguments)}")
+        return super().visit_QuantumGate(node, context)
+
+    def _grow(self, gates: int) -> None:
+        self._size += gates
+        if self._size > MAX_GATES:
+            raise ValueError(f"circuits are limited to {MAX_GATES:,} gates")
+
+    def visit_QuantumMeasurementStatement(self, node: Any, context: State) -> State:
+        qubits = self._resolve_qarg(node.measure.qubit, context)
+        context.circuit.add_bits([bit := Clbit()])  # no result is ever read
+        for qubit in [qubits] if isinstance(qubits, Qubit) else qubits:
+            context.circuit.measure(qubit, bit)
+        return context
+
+    def visit_ForInLoop(self, node: ast.ForInLoop, context: State) -> State:
+        over = node.set_declaration
+        if isinstance(over, ast.DiscreteSet):
+            values: Any = [self._resolve_angle(value, context) for value in over.values]
+        else:
+            ends, _ = self._resolve_generic(over, context, strict=True)
+            values = range(ends.start, ends.stop, ends.step or 1)
+        self._grow(len(values) * max(1, len(node.block)))  # refuses a huge loop at once
+        self._size -= len(values) * len(node.block)
+        for value in values:
+            self._values = self._values.new_child()
+            with LocalScope(context) as inner:
+                self._set(node.identifier.name, value, node, inner)
+                for statement in node.block:
+                    self.visit(statement, inner)
+            self._values = self._values.parents
+        return context
+
+    def _refuse_dynamic(self, node: ast.Statement, context: State) -> State:
+        raise ValueError(
+            "classical control flow; dynamic circuits and mid-circuit measurements are not"
+            " supported"
+        )
+
+    visit_BranchingStatement = visit_WhileLoop = visit_SwitchStatement = _refuse_dynamic
+    visit_BreakStatement = visit_ContinueStatement = _refuse_dynamic
+
+    def _whole(self, node: ast.Expression, context: State) -> int:
+        value = self._resolve_angle(node, context)
+        if isinstance(value, ParameterExpression) or value % 1:
+            raise ValueError(f"expected a whole number, got {value}")
+        return int(value)
+
+    def _resolve_angle(self, node: ast.Expression, context: State) -> Any:
+        match node:
+            case ast.IntegerLiteral() | ast.FloatLiteral():
+                return node.value
+            case ast.Identifier(name=name):
+                if name not in self._values:
+                    raise ValueError(f"{name!r} is not declared; add: input float {name};")
+                value = self._values[name]
+                if isinstance(value, ast.Identifier):
+                    return context.symbol_table.get(value.name, node).data
+                return value
+            case ast.IndexExpression(index=[index]):
+                return self._resolve_angle(node.collection, context)[self._whole(index, context)]
+            case ast.UnaryExpression() if node.op.name == "-":
+                return -self._resolve_angle(node.expression, context)
+            case ast.BinaryExpression() if node.op.name in _OPERATORS:
+                sides = (
+                    self._resolve_angle(node.lhs, context),
+                    self._resolve_angle(node.rhs, context),
+                )
+                return _combine(node.op.name, *sides)
+            case ast.FunctionCall(arguments=[argument]) if node.name.name in _FUNCTIONS:
+                return _apply(node.name.name, self._resolve_angle(argument, context))
+        raise ValueError(f"an angle may use + - * / ** and {', '.join(_FUNCTIONS)} only")
+
+
+def _combine(symbol: str, left: Any, right: Any) -> Any:
+    if symbol == "/" and isinstance(left, int) and isinstance(right, int):
+        if left % right:
+            raise ValueError(
+                f"OpenQASM 3 divides integers, so {left}/{right} is {left // right}; write"
+                f" {left}.0/{right} if you mean {left / right:g}"
+            )
+        return left // right
+    return _OPERATORS[symbol](left, right)
+
+
+def _apply(function: str, value: Any) -> Any:
+    if not isinstance(value, ParameterExpression):
+        return getattr(math, function.replace("arc", "a"))(value)
+    return value**0.5 if function == "sqrt" else getattr(value, function)()
+
+
+def _at(node: Any, source: ast.QASMNode) -> Any:
+    node.span = source.span
+    return node
