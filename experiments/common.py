@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Experiment:
         from qkexpr.runs.tables import to_csv
 
         self.out.mkdir(parents=True, exist_ok=True)
-        (self.out / f"{name}.csv").write_text(to_csv(table), encoding="utf-8")
+        (self.out / f"{name}.csv").write_bytes(to_csv(table).encode())
         if show:
             click.echo(f"\n{name}")
             print_table(table, columns=None if show is True else show)
@@ -61,7 +62,7 @@ def experiment(
         def command(
             backend: str, seed: int, out: Path | None, max_qpu_seconds: float | None, **own: Any
         ) -> None:
-            out = out or options.new_folder(name)
+            out = out or options.RUNS_FOLDER / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
             script(Experiment(backend, seed, out, max_qpu_seconds), **own)
             tell(f"Saved in {out}")
 

@@ -1,11 +1,8 @@
 """The options that commands share. Nothing heavy is imported here, so --help is instant."""
 
 import functools
-import secrets
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -178,14 +175,9 @@ def resolve_problem(
     return Problem(built, operator, None if at is None else points_from(at, built))
 
 
-def new_folder(name: str) -> Path:
-    """A path that no other run has, even one that starts in the same second."""
-    return RUNS_FOLDER / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
-
-
 @dataclass(frozen=True)
 class RunFlags:
-    """What `run_options` collects. `out` is None only in a dry run."""
+    """What `run_options` collects. Without `out`, the driver picks the folder."""
 
     backend: str | None
     seed: int | None
@@ -199,7 +191,7 @@ class RunFlags:
         """For the API's measuring functions; an option that was left out keeps their default."""
         given = {key: value for key, value in vars(self).items() if value is not None}
         del given["format"]
-        return given
+        return {"out": True} | given
 
 
 def run_options(command: Command) -> Command:
@@ -208,14 +200,10 @@ def run_options(command: Command) -> Command:
     @functools.wraps(command)
     def collect(**options: Any) -> Any:
         flags = {name: options.pop(name) for name in RunFlags.__dataclass_fields__}
-        if flags["out"] is None and not flags["dry_run"]:
-            flags["out"] = new_folder(click.get_current_context().info_name or "run")
-        run = RunFlags(**flags)
         try:
-            return command(run=run, **options)
+            return command(run=RunFlags(**flags), **options)
         except KeyboardInterrupt:
-            if run.out is not None and run.out.exists():
-                tell(f"\nInterrupted. To continue: qkexpr resume {shlex.quote(str(run.out))}")
+            tell("\nInterrupted. The same command continues the run.")
             raise
 
     return stack(

@@ -40,9 +40,9 @@ def finish(
     print_table(
         short if short is not None and run.format == "table" else table, run.format, columns
     )
-    if run.out is not None:
-        save_figures(run.out)
-        tell(f"Saved in {run.out}")
+    if folder := table.attrs.get("run", run.out):
+        save_figures(Path(folder))
+        tell(f"Saved in {folder}")
 
 
 def save_figures(folder: Path, formats: Sequence[str] = ("png",)) -> list[Path]:
@@ -69,7 +69,10 @@ def print_table(
     elif format == "csv":
         from qkexpr.runs.tables import to_csv
 
-        click.echo("\n".join(map(printable, to_csv(table).removesuffix("\n").split("\n"))))
+        harmless = table.rename(columns=printable)
+        for name in harmless.select_dtypes(exclude=["number", "bool"]):
+            harmless[name] = harmless[name].map(printable, na_action="ignore")
+        click.echo(to_csv(harmless).replace("\r\n", "\n"), nl=False)
     else:
         wanted = table.columns if columns is None else columns
         filled = [name for name in wanted if name in table and table[name].notna().any()]
