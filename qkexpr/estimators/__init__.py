@@ -1,0 +1,1 @@
+"""Rules -> stencils -> measurement plans -> estimates and their errors."""

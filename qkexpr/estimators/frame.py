@@ -1,0 +1,121 @@
+"""A circuit as a list of Pauli generators, with its Clifford gates moved out of the way.
+
+Whether two gates commute can then be read off, whatever basis changes and CX ladders lie between.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.quantum_info import Operator, SparsePauliOp
+
+from qkexpr.circuits.template import Fixed, Operation, Reset, Rotation, Template
+
+_LETTERS = {"X": 1, "Y": 2, "Z": 3}
+_WIDEST_ANALYSED = 3  # a wider fixed gate is taken to commute with nothing on its qubits
+
+LocalPauli = tuple[int, ...]  # codes on a gate's own qubits
+
+
+class Word(NamedTuple):
+    """The Pauli string i^phase X^x Z^z, with bit q of `x` and `z` for qubit q."""
+
+    x: int = 0
+    z: int = 0
+    phase: int = 0
+
+    def times(self, other: "Word") -> "Word":
+        swaps = (self.z & other.x).bit_count()
+        return Word(self.x ^ other.x, self.z ^ other.z, (self.phase + other.phase + 2 * swaps) % 4)
+
+    def commutes(self, other: "Word") -> bool:
+        return not ((self.x & other.z) ^ (self.z & other.x)).bit_count() & 1
+
+
+class Generator(NamedTuple):
+    """A gate exp(-i rate angle word / 2), or one of the strings that a fixed gate is a sum of."""
+
+    word: Word
+    gate: int  # equal for the strings of one fixed gate
+    column: int | None = None
+    rate: float = 0.0
+
+
+class Frame:
+    def __init__(self, template: Template):
+        # What X and Z on each qubit were at the start, undoing the Clifford gates so far.
+        self._images = [(Word(x=1 << q), Word(z=1 << q)) for q in range(template.qubits)]
+        self.generators: list[Generator] = []
+        for operation in template.operations:
+            self._add(operation)
+        self.places: list[list[int]] = [[] for _ in range(template.columns)]
+        for place, generator in enumerate(self.generators):
+            if generator.column is not None:
+                self.places[generator.column].append(place)
+
+    def word(self, codes: Iterable[int], qubits: Iterable[int]) -> Word:
+        """A Pauli string acting after all gates added so far, as seen from the start."""
+        word = Word()
+        for code, qubit in zip(codes, qubits, strict=True):
+            x, z = self._images[qubit]
+            if code == 2:
+                word = word.times(Word(phase=1)).times(x).times(z)
+            elif code:
+                word = word.times(x if code == 1 else z)
+        return word
+
+    def _add(self, operation: Operation) -> None:
+        gate = len(self.generators)
+        if isinstance(operation, Rotation):
+            word = self.word(map(_LETTERS.__getitem__, operation.paulis), operation.qubits)
+            parts = [(word, operation.scale)]
+            if operation.control is not None:  # |1><1| = (1 - Z) / 2
+                both = word.times(self._images[operation.control][1])
+                parts = [(word, operation.scale / 2), (both, -operation.scale / 2)]
+            for place, (word, rate) in enumerate(parts):
+                self.generators.append(Generator(word, gate + place, operation.column, rate))
+        elif isinstance(operation, Reset) or len(operation.qubits) > _WIDEST_ANALYSED:
+            qubits = [operation.qubit] if isinstance(operation, Reset) else operation.qubits
+            self.generators += [Generator(word, gate) for q in qubits for word in self._images[q]]
+        else:
+            self._add_fixed(operation, gate)
+
+    def _add_fixed(self, operation: Fixed, gate: int) -> None:
+        matrix, qubits = np.asarray(operation.matrix, complex).tobytes(), operation.qubits
+        action = _clifford_action(matrix, len(qubits))
+        if action is None:
+            strings = _pauli_terms(_matrix(matrix, len(qubits)))
+            self.generators += [Generator(self.word(s, qubits), gate) for s in strings if any(s)]
+            return
+        images = [self.word(codes, qubits).times(Word(phase=phase)) for codes, phase in action]
+        for place, qubit in enumerate(qubits):
+            self._images[qubit] = images[2 * place], images[2 * place + 1]
+
+
+@lru_cache(maxsize=16)
+def frame_of(template: Template) -> Frame:
+    return Frame(template)
+
+
+@lru_cache(maxsize=1024)
+def _clifford_action(content: bytes, width: int) -> Sequence[tuple[LocalPauli, int]] | None:
+    """U†PU as a string and a power of i, for P = X and Z on each qubit; None if not Clifford."""
+    matrix, action = _matrix(content, width), []
+    for qubit in range(width):
+        for letter in "XZ":
+            pauli = SparsePauliOp.from_sparse_list([(letter, [qubit], 1)], width).to_matrix()
+            terms = _pauli_terms(matrix.conj().T @ pauli @ matrix)
+            if len(terms) > 1:
+                return None
+            action += [(codes, 0 if weight.real > 0 else 2) for codes, weight in terms.items()]
+    return action
+
+
+def _matrix(content: bytes, width: int) -> np.ndarray:
+    return np.frombuffer(content, complex).reshape(2**width, -1).copy()
+
+
+def _pauli_terms(matrix: np.ndarray) -> dict[LocalPauli, complex]:
+    terms = SparsePauliOp.from_operator(Operator(matrix), atol=1e-13, rtol=1e-13).to_list()
+    return {tuple(map("IXYZ".index, label[::-1])): weight for label, weight in terms}

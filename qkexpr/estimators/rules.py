@@ -1,0 +1,93 @@
+"""Derivative rules, and the text that names them."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from qkexpr.errors import InputError, check_choice
+
+RIGHT_ANGLE = math.pi / 2
+SMALLEST_STEP = 1e-9  # below this, round-off swamps a difference of angles
+_FORMS = {
+    "shift": "shift or shift:S",
+    "scaled": "scaled:λ, scaled:λ:S or scaled:best",
+    "shrunk": "shrunk or shrunk:S",
+    "central": "central:H or central:best",
+    "forward": "forward:H or forward:best",
+}
+_PI_FRACTION = re.compile(r"(?:pi|π)(?:/([1-9]\d*))?")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Where to evaluate (`family`, `step`), and what to multiply the result by."""
+
+    family: str = "shift"  # or central, forward
+    step: float = RIGHT_ANGLE
+    scale: float = 1.0
+    tuned: str = ""  # "step" or "scale": the field that is still to be tuned on exact values
+    shrunk: bool = False
+
+    @property
+    def geometry(self) -> "Rule":
+        return Rule(self.family, self.step)
+
+    def settled(self, value: float) -> "Rule":
+        """This rule with `value` for its tuned field."""
+        if self.tuned == "step":
+            return replace(self, step=value, tuned="")
+        return replace(self, scale=value, tuned="")
+
+
+SHIFT = Rule()
+
+
+def parse_rule(text: str, *, study: bool = False) -> Rule:
+    """Only a `study` may use the `:best` forms, which need the answer beforehand."""
+    if not isinstance(text, str):
+        raise InputError(f"a rule is text such as 'shift' or 'central:0.3', got {text!r}")
+    name, *fields = (field.strip() for field in text.split(":"))
+    check_choice("rule", name, _FORMS)
+    rule = _build(name, fields, text)
+    if rule.tuned and not study:
+        raise InputError(
+            f"the rule {text!r} is tuned on the exact derivative, so only error_study takes it;"
+            " give a number (advise recommends one), or use 'shrunk'"
+        )
+    if rule.family == "shift" and abs(math.sin(rule.step)) < 1e-6:
+        raise InputError(f"the rule {text!r} divides by sin s, which is 0 at s = {rule.step:g}")
+    if rule.family != "shift" and rule.step < SMALLEST_STEP:
+        raise InputError(f"the step of the rule {text!r} must be at least {SMALLEST_STEP:g}")
+    if rule.scale < 0:
+        raise InputError(f"λ in the rule {text!r} must not be negative")
+    return rule
+
+
+def _build(name: str, fields: list[str], text: str) -> Rule:
+    match name, fields:
+        case ("shift" | "shrunk", [] | [_]):
+            return Rule(step=_shift(fields, text), shrunk=name == "shrunk")
+        case ("scaled", ["best"] | ["best", _]):
+            return Rule(step=_shift(fields[1:], text), tuned="scale")
+        case ("scaled", [_] | [_, _]):
+            return Rule(step=_shift(fields[1:], text), scale=_number(fields[0], text))
+        case ("central" | "forward", ["best"]):
+            return Rule(name, tuned="step")
+        case ("central" | "forward", [step]):
+            return Rule(name, _number(step, text))
+    raise InputError(f"the rule {text!r} must be written {_FORMS[name]}")
+
+
+def _shift(fields: list[str], text: str) -> float:
+    return _number(fields[0], text) if fields else RIGHT_ANGLE
+
+
+def _number(field: str, text: str) -> float:
+    if fraction := _PI_FRACTION.fullmatch(field):
+        return math.pi / int(fraction[1] or 1)
+    try:
+        if math.isfinite(number := float(field)):
+            return number
+    except ValueError:
+        pass
+    raise InputError(f"{field!r} in the rule {text!r} is not a finite number")

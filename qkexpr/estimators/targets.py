@@ -1,0 +1,225 @@
+"""What is estimated: derivatives of an expectation value, or the metric tensor."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+
+from qkexpr import exact
+from qkexpr.arrays import Floats, Ints
+from qkexpr.circuits.fidelity_tests import lowered_test
+from qkexpr.circuits.lowering import Lowered
+from qkexpr.circuits.observables import PauliSum
+from qkexpr.estimators.blocks import Block, Split, Splitter
+from qkexpr.estimators.cones import Cones
+from qkexpr.estimators.expansion import Entry, Pieces, expand, partitions
+from qkexpr.estimators.lines import difference_rule
+from qkexpr.estimators.overlay import overlay
+from qkexpr.estimators.plans import Plan, plan_for
+from qkexpr.estimators.rules import SHIFT, Rule
+from qkexpr.estimators.stencils import Stencil, stencil_of
+from qkexpr.runners.moments import ideal_expectations
+from qkexpr.runners.tasks import Draw, Task
+
+_CHUNK = 4_000_000  # angles or term means held at once
+_MOST_CACHED = 2_000_000  # entries times (terms + columns), for plans that are kept between calls
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The derivatives `entries` of the observable's mean; the entry `()` is the mean itself.
+
+    With `reuse`, a second derivative along one gate comes from the first derivative's circuits.
+    """
+
+    lowered: Lowered
+    observable: PauliSum
+    entries: tuple[Entry, ...]
+    reuse: bool = False
+
+    @cached_property
+    def orders(self) -> Ints:
+        return np.array([len(entry) for entry in self.entries])
+
+    @cached_property
+    def multiplicity(self) -> Ints:
+        """How many cells of the full symmetric tensor each entry stands for."""
+        repeats = (Counter(entry).values() for entry in self.entries)
+        within = [math.prod(map(math.factorial, counts)) for counts in repeats]
+        return np.array([math.factorial(order) for order in self.orders.tolist()]) // within
+
+    def factors(self, rule: Rule) -> Floats:
+        """(entries,): the rule's λ, which leaves the mean itself alone."""
+        return np.where(self.orders > 0, rule.scale, 1.0)
+
+    def batches(self, points: Floats) -> Iterator[Floats]:
+        """Runs of points that share their stencils: all of them, unless an angle is not linear."""
+        return iter(points[:, None] if self.lowered.angles.nonlinear else [points])
+
+    def plan(self, point: Floats, rule: Rule, name: str, total: bool) -> Plan:
+        """`total` says that the budget will be one for the whole estimate."""
+        return self._recipe(point, rule, name == "best", total and name != "even").plan(name)
+
+    def task(self, plan: Plan, points: Floats, draws: Sequence[Draw], squares: bool) -> Task:
+        """`squares` asks for what error bars need."""
+        template, angles = self.lowered
+        squares = squares and plan.scores.weights.nnz > len(plan.scores.cells)
+        offsets = plan.stencil.offsets
+        return Task(template, angles(points), offsets, plan.rows, plan.bases, draws, None, squares)
+
+    def exact(self, points: Floats, rule: Rule = SHIFT) -> Floats | None:
+        """(entries, points): what the rule gives without any noise; None if too wide."""
+        parts = []
+        for batch in self.batches(points):
+            stencil = self._recipe(batch[0], rule, False, True).stencil
+            means = self._means(stencil.offsets, self.lowered.angles(batch))
+            if means is None:
+                return None
+            parts.append(stencil.weights @ means[stencil.rows] + stencil.constant[:, None])
+        return np.hstack(parts) * self.factors(rule)[:, None]
+
+    def _means(self, offsets: Floats, origins: Floats) -> Floats | None:
+        """(offsets, origins)."""
+        means = np.empty(len(offsets) * len(origins))
+        size = max(1, _CHUNK // (offsets.shape[1] + len(self.observable.weights) + 1))
+        for start in range(0, len(means), size):
+            origin, row = np.divmod(np.arange(start, min(start + size, len(means))), len(offsets))
+            chunk = self._ideal(origins[origin], offsets[row])
+            if chunk is None:
+                return None
+            means[start : start + size] = chunk
+        return means.reshape(len(origins), len(offsets)).T
+
+    def _ideal(self, origins: Floats, offsets: Floats) -> Floats | None:
+        terms = ideal_expectations(self.lowered.template, origins + offsets, self.observable.paulis)
+        return None if terms is None else (terms * self.observable.weights).sum(axis=1)
+
+    def _recipe(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> "_Recipe":
+        template, angles = self.lowered
+        size = len(self.entries) * (len(self.observable.weights) + template.columns)
+        if angles.nonlinear or size > _MOST_CACHED:
+            return _Recipe((), self, point, rule.geometry, coned, spread)
+        return _remembered(_Recipe(self._key, self, point, rule.geometry, coned, spread))
+
+    @cached_property
+    def _key(self) -> tuple:
+        (template, angles), terms = self.lowered, (self.observable.key, self.observable.constant)
+        return type(self), template, angles.slopes.tobytes(), terms, self.entries, self.reuse
+
+    def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
+        cones = Cones(self.observable, self.lowered.template if coned else None)
+        pieces = self._pieces(point, rule, cones, spread)
+        constant = np.where(self.orders == 0, self.observable.constant, 0.0)
+        return stencil_of(overlay(pieces, cones) if coned else pieces, cones, constant)
+
+    def _pieces(self, point: Floats, rule: Rule, cones: Cones, spread: bool) -> Pieces:
+        template, angles = self.lowered
+        if rule.family == "shift":
+            products = self._chain_rule(point, Splitter(template, cones, rule.step, spread))
+            return expand(self.entries, products, template.columns, cones.everything, self.reuse)
+        line = difference_rule(rule.family, rule.step)
+        splits: list[Split] = []
+        for place, uses in enumerate(angles.uses):
+            columns = np.flatnonzero(uses).tolist()
+            splits.append([(Block(place, {place: 1.0}, line, cones.of(columns)), 1.0)])
+        pieces = expand(
+            self.entries,
+            lambda entry: [[splits[place] for place in entry]],
+            max(len(point), template.columns),
+            cones.everything,
+            self.reuse,
+        )
+        moves = pieces.moves[:, : len(point)]
+        if not angles.nonlinear:
+            return pieces._replace(moves=moves @ angles.slopes)
+        return pieces._replace(moves=angles(point + moves) - angles(point[None]))
+
+    def _chain_rule(
+        self, point: Floats, splitter: Splitter
+    ) -> Callable[[Entry], list[list[Split]]]:
+        angles = self.lowered.angles
+
+        @cache
+        def split(group: Entry) -> Split:
+            speeds = angles.derivative(point, group)
+            moving = np.flatnonzero(speeds)
+            return splitter.split(dict(zip(moving.tolist(), speeds[moving].tolist(), strict=True)))
+
+        def products(entry: Entry) -> list[list[Split]]:
+            groupings = partitions(entry) if self._curved else [[(place,) for place in entry]]
+            return [[split(group) for group in groups] for groups in groupings]
+
+        return products
+
+    @property
+    def _curved(self) -> bool:
+        """Whether higher derivatives of the angles count."""
+        return bool(self.lowered.angles.nonlinear)
+
+
+class Metric(Target):
+    """The Fubini-Study metric: -1/2 times the Hessian of the overlap with the unshifted state.
+
+    A compute-uncompute shot scores +1 if it passes and -1 if not, which makes the factor -1/4.
+    """
+
+    def __init__(self, lowered: Lowered, entries: tuple[Entry, ...], reuse: bool = False):
+        verdict = PauliSum(np.full((1, 1), 3, np.uint8), np.array([-0.25]))
+        super().__init__(lowered, verdict, entries, reuse)
+
+    def task(self, plan: Plan, points: Floats, draws: Sequence[Draw], squares: bool) -> Task:
+        test, origins = lowered_test(self.lowered.template), self.lowered.angles(points)
+        offsets = plan.stencil.offsets @ test.columns.slopes[: origins.shape[1]]
+        bases = np.tile(test.basis, (len(plan.rows), 1))
+        both = test.angles(origins, origins)
+        return Task(test.template, both, offsets, plan.rows, bases, draws, test.verdict, False)
+
+    def _ideal(self, origins: Floats, offsets: Floats) -> Floats | None:
+        if self.lowered.template.qubits > exact.MAX_QUBITS:
+            return None
+        return 0.25 - exact.overlaps(self.lowered.template, origins + offsets, origins) / 2
+
+    def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
+        cones = Cones(self.observable)
+        pieces = self._pieces(point, rule, cones, spread)
+        # A state's overlap with itself is 1, and needs no shots.
+        known = ~pieces.moves.any(axis=1)[pieces.rows]
+        constant = -0.25 * np.bincount(pieces.entries, pieces.weights * known, len(self.entries))
+        entries, rows, weights = (a[~known] for a in (pieces.entries, pieces.rows, pieces.weights))
+        rest = Pieces(pieces.moves, entries, rows, [cones.everything] * len(rows), weights)
+        return stencil_of(rest, cones, constant)
+
+    @property
+    def _curved(self) -> bool:
+        return False  # the overlap is flat at its maximum
+
+
+@dataclass(unsafe_hash=True)
+class _Recipe:
+    """Builds a stencil and its plans once. Equal recipes give equal ones."""
+
+    key: tuple
+    target: Target = field(compare=False)
+    point: Floats = field(compare=False)
+    rule: Rule
+    coned: bool
+    spread: bool
+    _plans: dict[str, Plan] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def stencil(self) -> Stencil:
+        return self.target._stencil(self.point, self.rule, self.coned, self.spread)
+
+    def plan(self, name: str) -> Plan:
+        if name not in self._plans:
+            target = self.target
+            self._plans[name] = plan_for(self.stencil, target.observable, name, target.multiplicity)
+        return self._plans[name]
+
+
+@lru_cache(maxsize=16)
+def _remembered(recipe: _Recipe) -> _Recipe:
+    return recipe
