@@ -1,13 +1,13 @@
 """The `aer` backend: Aer gives each outcome distribution, and shots are drawn from it."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from qkexpr import exact
-from qkexpr.arrays import Floats, Ints, PauliCodes
+from qkexpr.arrays import Complexes, Floats, Ints, PauliCodes
 from qkexpr.circuits.template import Template
 from qkexpr.runners.base import Price, Runner, Ticket
 from qkexpr.runners.density import noisy_density
@@ -16,6 +16,7 @@ from qkexpr.runners.drawing import DrawingRunner
 from qkexpr.runners.moments import ideal_moments, ideal_simulation
 from qkexpr.runners.outcomes import Simulation
 from qkexpr.runners.programs import Program
+from qkexpr.runners.pure import Engine
 from qkexpr.runners.tasks import Moments, Readings, Task
 
 
@@ -31,20 +32,17 @@ class AerRunner(DrawingRunner):
 
     def simulation(self, template: Template) -> Simulation | None:
         if self.noisy:
-            density = noisy_density(self.device.place(template))
-            return None if density is None else density.distributions
-        if template.has_reset or template.qubits > exact.MAX_QUBITS:
-            return ideal_simulation(template)
-        return partial(_pure_distributions, _pure_program(template))
+            return noisy_density(self.device.place(template))
+        return ideal_simulation(template, _AER)
 
     def run_wide(self, tasks: Sequence[Task], ticket: Ticket) -> Iterator[list[Readings]]:
         return self._sampler.run(tasks, ticket)
 
     @cached_property
     def _sampler(self) -> Runner:
-        from qkexpr.runners.sampler import aer_sampler
+        from qkexpr.runners.primitives.on_aer import AerPrimitiveRunner
 
-        return aer_sampler(self.device)
+        return AerPrimitiveRunner(self.device)
 
     def price(self, tasks: Sequence[Task]) -> Price:
         from qkexpr.runners.packing import price
@@ -65,13 +63,22 @@ def device_moments(device: Device, task: Task) -> list[Moments] | None:
 
 
 @lru_cache(maxsize=16)
-def _pure_program(template: Template) -> Program:
+def _program(template: Template) -> Program:
     return Program(template.to_circuit(), template)
 
 
-def _pure_distributions(program: Program, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
-    batches = program.batches(angles, rows)
-    parts = [
-        exact.distributions_of(states, local, bases[cells]) for states, local, cells in batches
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def _states(template: Template, angles: Floats) -> Complexes:
+    states = np.empty((len(angles), 2**template.qubits), complex)
+    for batch, _, rows in _program(template).batches(angles, np.arange(len(angles))):
+        states[rows] = batch
+    return states
+
+
+def _distributions(template: Template, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
+    batches = _program(template).batches(angles, rows)
+    return np.concatenate(
+        [exact.distributions_of(*batch, bases[cells]) for *batch, cells in batches]
+    )
+
+
+_AER = Engine(_states, _distributions, lambda template, states: states > 16)

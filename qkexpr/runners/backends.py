@@ -1,6 +1,7 @@
 """From what a user passes as `backend=` and `noise=` to a runner."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from qkexpr.errors import InputError, check_choice
@@ -21,7 +22,10 @@ def resolve_backend(backend: Any, noise: Any, *, shots: bool) -> Runner:
             raise _needs_shots(f"a {type(backend).__name__} as the backend")
         return _from_object(backend, noise)
     name, colon, device = (part.strip() for part in backend.partition(":"))
-    name = check_choice("backend", name.lower(), _NAMED)
+    name = name.lower()
+    if not colon and name not in _NAMED:
+        _refuse_bare_device(name)
+    check_choice("backend", name, _NAMED)
     if colon and not device:
         raise InputError(f"the backend {backend!r} names no device; write, say, 'aer:manila'")
     if shots:
@@ -34,6 +38,16 @@ def resolve_backend(backend: Any, noise: Any, *, shots: bool) -> Runner:
     from qkexpr.runners.statevector import StatevectorRunner
 
     return StatevectorRunner(name)
+
+
+def _refuse_bare_device(name: str) -> None:
+    from qkexpr.runners.devices import short_name, snapshots
+
+    if (short := short_name(name)) in snapshots():
+        raise InputError(
+            f"{name!r} is a device; write 'aer:{short}' to simulate it, or 'ibm:ibm_{short}' to"
+            " run on it"
+        )
 
 
 def _needs_shots(what: str) -> InputError:
@@ -63,14 +77,31 @@ def _aer(device: str | None, noise: Any) -> Runner:
     return AerRunner(_local_device(device, noise))
 
 
+def _aer_primitive(device: str | None, noise: Any, *, estimator: bool) -> Runner:
+    from qkexpr.runners.primitives.on_aer import AerPrimitiveRunner
+
+    return AerPrimitiveRunner(_local_device(device, noise), estimator)
+
+
+def _ibm(device: str | None, noise: Any, *, estimator: bool) -> Runner:
+    from qkexpr.runners.ibm.runner import IbmRunner
+
+    if noise is not None:
+        raise InputError("noise= is for simulators; IBM's devices bring their own")
+    return IbmRunner(device, estimator)
+
+
 def _from_object(backend: Any, noise: Any) -> Runner:
-    raise InputError(
-        "backend must be a name, a Qiskit backend, or a V2 Sampler or Estimator,"
-        f" got a {type(backend).__name__}"
-    )
+    from qkexpr.runners.primitives.given import runner_for
+
+    return runner_for(backend, noise)
 
 
 _NAMED: dict[str, Callable[[str | None, Any], Runner]] = {
     "aer": _aer,
     "statevector": _statevector,
+    "aer-sampler": partial(_aer_primitive, estimator=False),
+    "aer-estimator": partial(_aer_primitive, estimator=True),
+    "ibm": partial(_ibm, estimator=False),
+    "ibm-estimator": partial(_ibm, estimator=True),
 }

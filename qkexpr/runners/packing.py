@@ -129,7 +129,7 @@ class Packing:
         return settings, [np.array(of_task, np.int64) for of_task in cells]
 
     @cached_property
-    def _setting_of(self) -> Ints:
+    def setting_of(self) -> Ints:
         sizes = (origins * parts for _, origins, parts in self._shapes)
         return np.concatenate(list(map(np.repeat, self.cell_settings, sizes)))
 
@@ -163,7 +163,7 @@ class Packing:
         if self._local or most_steps <= room or not samples.size:
             return [samples] if samples.size else []
         ends = np.cumsum([_steps(setting.template) for setting in self.settings])
-        bundles = (ends // room)[self._setting_of[samples]]
+        bundles = (ends // room)[self.setting_of[samples]]
         return [samples[bundles == bundle] for bundle in np.unique(bundles)]
 
     def _in_turns(self, series: _Series) -> tuple[Ints, Ints]:
@@ -185,7 +185,7 @@ class Packing:
         return samples[order], turns[order]
 
     def _pubs(self, samples: Ints, taken: Ints) -> list[Pub]:
-        settings = self._setting_of[samples]
+        settings = self.setting_of[samples]
         order = np.argsort(settings, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(settings[order])) + 1)
         return [Pub(int(settings[rows[0]]), samples[rows], taken[rows]) for rows in groups]

@@ -1,0 +1,1 @@
+"""IBM Runtime: priced before it runs, never paid for twice, never lost."""
