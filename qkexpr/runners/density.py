@@ -1,5 +1,6 @@
 """Outcome distributions from density matrices, for circuits with noise or resets."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from qkexpr.arrays import Complexes, Floats, Ints, PauliCodes
 from qkexpr.circuits.template import Template
+from qkexpr.runners.outcomes import Piece, direct_pieces
 from qkexpr.runners.programs import Program
+from qkexpr.runners.tasks import Task
 
 if TYPE_CHECKING:
     from qkexpr.runners.placement import Placement
@@ -29,7 +32,10 @@ class Density:
     def __init__(self, program: Program, effects: list[list[Complexes]]):
         self._program, self._effects = program, effects
 
-    def distributions(self, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
+    def pieces(self, task: Task) -> Iterator[Piece]:
+        return direct_pieces(task, self._distributions)
+
+    def _distributions(self, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
         sizes = 1 << np.count_nonzero(bases, axis=1)
         starts, flat = np.cumsum(sizes) - sizes, np.empty(sizes.sum())
         for states, local_rows, cells in self._program.batches(angles, rows):

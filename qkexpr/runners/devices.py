@@ -11,7 +11,7 @@ from qiskit.providers import BackendV2
 from qiskit.transpiler import Target, TranspilerError
 
 from qkexpr.circuits.template import Template
-from qkexpr.errors import InputError, unknown_name
+from qkexpr.errors import InputError, check_choice
 from qkexpr.runners.placement import Placement
 
 if TYPE_CHECKING:
@@ -56,18 +56,19 @@ class Device:
         return [self.name, noise_digest(self.noise)]
 
     def place(self, template: Template) -> Placement:
+        width = template.qubits
+        if self.target is not None and width > (self.target.num_qubits or width):
+            raise InputError(
+                f"the circuit needs {width} qubits, and {self.name} has {self.target.num_qubits}"
+            )
         if template not in self._placed:
-            placed = self._place(template, self._layouts.get(template.qubits))
-            self._layouts.setdefault(template.qubits, placed.layout)
+            placed = self._place(template, self._layouts.get(width))
+            self._layouts.setdefault(width, placed.layout)
             self._placed[template] = placed
         return self._placed[template]
 
     def _place(self, template: Template, layout: tuple[int, ...] | None) -> Placement:
         circuit, width = template.to_circuit(), template.qubits
-        if self.target is not None and width > (self.target.num_qubits or width):
-            raise InputError(
-                f"the circuit needs {width} qubits, and {self.name} has {self.target.num_qubits}"
-            )
         # The barrier keeps a last RZ, which matters in other bases, and its parameter.
         circuit.measure_all()
         try:
@@ -160,24 +161,30 @@ def _place_on_snapshot(
 
 def fake_device(name: str, noise: "NoiseModel | None" = None) -> Device:
     """One of IBM's calibration snapshots: `manila`, `fake_manila`, `ibm_fez`, `FakeManilaV2`."""
-    short = re.sub(r"^(fake|ibmq?)[_-]?|_?v2$", "", name.lower())
+    short = check_choice("device", short_name(name), snapshots())
     device = _FakeDevice(_snapshot(short), noise)
     device.name = short
     return device
 
 
+def short_name(name: str) -> str:
+    return re.sub(r"^(fake|ibmq?)[_-]?|_?v2$", "", name.lower())
+
+
 @cache
-def _snapshot(name: str) -> BackendV2:
+def snapshots() -> dict[str, type[BackendV2]]:
     from qiskit_ibm_runtime import fake_provider
 
-    known = {
-        kind.backend_name.removeprefix("fake_"): kind
-        for kind in vars(fake_provider).values()
+    return {
+        short_name(kind.backend_name): kind
+        for _, kind in sorted(vars(fake_provider).items())
         if isinstance(kind, type) and issubclass(kind, BackendV2) and hasattr(kind, "backend_name")
     }
-    if name not in known:
-        raise unknown_name("device", name, sorted(known))
-    return known[name]()
+
+
+@cache
+def _snapshot(name: str) -> BackendV2:
+    return snapshots()[name]()
 
 
 def _without_fractional_gates(target: Target) -> Target:

@@ -61,10 +61,6 @@ class _Terms(NamedTuple):
             weights.data.astype(float),
         )
 
-    def beside(self, piece: Piece) -> tuple:
-        firsts = self.firsts[piece.cells.start : piece.cells.stop + 1]
-        return piece.probabilities, piece.starts, piece.measured, firsts, *self[1:]
-
 
 def _distinct_terms(task: Task) -> dict[int, _Terms]:
     distinct = {id(draw.scores): draw.scores for draw in task.draws}
@@ -81,7 +77,7 @@ def average(task: Task, pieces: Iterable[Piece]) -> list[Moments]:
     }
     for piece in pieces:
         for key, some in terms.items():
-            average_scores(*some.beside(piece), piece.first_origin, *moments[key])
+            average_scores(*piece, *some, *moments[key])
     return [moments[id(draw.scores)] for draw in task.draws]
 
 
@@ -103,14 +99,8 @@ def _draw(task: Task, pieces: Iterable[Piece], ticket: Ticket, number: int) -> l
     done = reported = 0
     for piece in pieces:
         for draw, counts, read in zip(task.draws, shots, readings, strict=True):
-            draw_scores(
-                rng,
-                *terms[id(draw.scores)].beside(piece),
-                counts[piece.cells],
-                piece.first_origin,
-                read.sums,
-                unwanted if read.squares is None else read.squares,
-            )
+            wanted = unwanted if read.squares is None else read.squares
+            draw_scores(rng, *piece, *terms[id(draw.scores)], counts, read.sums, wanted)
         done += len(piece.measured) * len(piece.probabilities)
         ticket.advance(total * done // whole - reported)
         reported = total * done // whole

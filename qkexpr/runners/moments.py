@@ -1,28 +1,33 @@
 """The ideal circuit's values: the truth that every backend's measurements are compared with."""
 
-from functools import partial
-
 from qkexpr import exact
 from qkexpr.arrays import Floats, PauliCodes
 from qkexpr.circuits.template import Template
 from qkexpr.runners.drawing import average
-from qkexpr.runners.outcomes import Simulation, pieces
+from qkexpr.runners.outcomes import Simulation
+from qkexpr.runners.pure import Engine, PureSimulation
 from qkexpr.runners.tasks import Moments, Task
 
 
-def ideal_simulation(template: Template) -> Simulation | None:
+def _is_costly(template: Template, states: int) -> bool:
+    return template.qubits >= 9 and states * len(template.steps) << template.qubits > 2**23
+
+
+_EXACT = Engine(exact.states, exact.distributions, _is_costly)
+
+
+def ideal_simulation(template: Template, engine: Engine = _EXACT) -> Simulation | None:
     if template.has_reset:
         from qkexpr.runners.density import ideal_density
 
-        density = ideal_density(template)
-        return None if density is None else density.distributions
-    return partial(exact.distributions, template) if template.qubits <= exact.MAX_QUBITS else None
+        return ideal_density(template)
+    return PureSimulation(engine) if template.qubits <= exact.MAX_QUBITS else None
 
 
 def ideal_moments(task: Task) -> list[Moments] | None:
     """For each draw, what one shot gives on average without noise; None if too wide to simulate."""
     simulation = ideal_simulation(task.template)
-    return None if simulation is None else average(task, pieces(task, simulation))
+    return None if simulation is None else average(task, simulation.pieces(task))
 
 
 def ideal_expectations(template: Template, angles: Floats, paulis: PauliCodes) -> Floats | None:

@@ -1,8 +1,8 @@
 """Kernels that turn outcome distributions into scores: by true multinomial draws, or on average.
 
-They work on a run of cells. Cell c has the outcomes `starts[c]:starts[c + 1]` of `probabilities`,
-the scores `firsts[c]:firsts[c + 1]`, and measures the qubits set in `measured[c]`. Score s adds the
-terms `pointers[s]:pointers[s + 1]`, each with a weight and a mask of the qubits in its parity.
+They work on the arrays of a `Piece`. The task's cell c has the scores `firsts[c]:firsts[c + 1]`.
+Score s adds the terms `pointers[s]:pointers[s + 1]`, each with a weight and a mask of the qubits in
+its parity.
 """
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from qkexpr.arrays import Floats, Ints
 from qkexpr.exact.jit import kernel
 
-_SHOTS_PER_BINOMIAL = 4  # single shots that take as long as one binomial draw
+_SHOTS_PER_BINOMIAL = 16  # single shots that take as long as one binomial draw
+_FINE_GUIDE = 4096
 _LARGEST_TABLE = 2**24
 _LEVELS = 2.0**42  # scores that agree to one part in this many differ by rounding only
 
@@ -18,6 +19,8 @@ _LEVELS = 2.0**42  # scores that agree to one part in this many differ by roundi
 @kernel
 def draw_scores(
     rng: np.random.Generator,
+    cells: Ints,
+    first_origin: int,
     probabilities: Floats,
     starts: Ints,
     measured: Ints,
@@ -26,29 +29,28 @@ def draw_scores(
     masks: Ints,
     weights: Floats,
     shots: Ints,
-    first_origin: int,
     sums: Floats,
     squares: Floats,
 ) -> None:
     """Fill `sums`, and `squares` unless it is empty. An axis of `shots` may have length 1."""
     origins, repeats = len(probabilities), sums.shape[2]
     widest = 1
-    for cell in range(len(measured)):
-        widest = max(widest, starts[cell + 1] - starts[cell])
+    for place in range(len(cells)):
+        widest = max(widest, starts[place + 1] - starts[place])
     running = np.empty(widest)
     kinds, hits = np.empty(widest, np.int64), np.empty(widest + 1, np.int64)
-    guide, counts = np.empty(widest, np.int64), np.empty(widest, np.int64)
+    guide, counts = np.empty(max(widest, _FINE_GUIDE), np.int64), np.empty(widest, np.int64)
     counts[:] = 0
     bits = np.empty(len(masks), np.int64)
     table = np.empty((0, 0))
     by_origin, by_repeat = shots.shape[1] > 1, shots.shape[2] > 1
 
-    for cell in range(len(measured)):
+    for place, cell in enumerate(cells):
         first, last = firsts[cell], firsts[cell + 1]
-        start, size = starts[cell], starts[cell + 1] - starts[cell]
+        start, size = starts[place], starts[place + 1] - starts[place]
         if first == last:
             continue
-        _narrow(masks, pointers[first], pointers[last], measured[cell], bits)
+        _narrow(masks, pointers[first], pointers[last], measured[place], bits)
         # With few shots among many outcomes, only the outcomes that occur are scored.
         visits = origins * repeats * min(size, shots[cell, first_origin * by_origin, 0])
         entries = size * (last - first)
@@ -80,7 +82,8 @@ def draw_scores(
                     found = _by_binomials(rng, running, distinct, count, counts, hits)
                 else:
                     if guides == 0:
-                        guides = max(1, min(distinct, count * repeats))
+                        wanted = max(distinct, min(8 * distinct, _FINE_GUIDE))
+                        guides = max(1, min(wanted, count * repeats))
                         _guide(running, distinct, guide, guides)
                     found = _by_shots(rng, running, distinct, guide, guides, count, counts, hits)
                 for score in range(first, last):
@@ -104,6 +107,8 @@ def draw_scores(
 
 @kernel
 def average_scores(
+    cells: Ints,
+    first_origin: int,
     probabilities: Floats,
     starts: Ints,
     measured: Ints,
@@ -111,14 +116,13 @@ def average_scores(
     pointers: Ints,
     masks: Ints,
     weights: Floats,
-    first_origin: int,
     means: Floats,
     squares: Floats,
 ) -> None:
     bits = np.empty(len(masks), np.int64)
-    for cell in range(len(measured)):
-        start, size = starts[cell], starts[cell + 1] - starts[cell]
-        _narrow(masks, pointers[firsts[cell]], pointers[firsts[cell + 1]], measured[cell], bits)
+    for place, cell in enumerate(cells):
+        start, size = starts[place], starts[place + 1] - starts[place]
+        _narrow(masks, pointers[firsts[cell]], pointers[firsts[cell + 1]], measured[place], bits)
         values = np.empty(size)
         for score in range(firsts[cell], firsts[cell + 1]):
             _tabulate(bits, weights, pointers[score], pointers[score + 1], values)
