@@ -40,7 +40,7 @@ def main(lab: Experiment, pairs: int, shots: list[int], device_shots: int) -> No
     device = ["kl_device", "kl_device_low", "kl_device_high", "self_fidelity"]
     lab.save_table("on_device", noisy, ["circuit", "backend", "kl", *device])
     figure, ax = new_figure()
-    noisy.set_index("circuit").filter(["kl", "kl_device"]).plot.bar(ax=ax, rot=0, logy=True)
+    noisy.set_index("circuit").filter(["kl", "kl_device"]).plot.bar(ax=ax, rot=0)
     ax.set(ylabel="KL divergence from Haar", title=f"ideal, and on {lab.backend}")
     lab.save_figure("on_device", figure)
 

@@ -58,7 +58,7 @@ def command(
     given = {name: value for name, value in sampling.items() if value is not None}
     if circuit is None:
         circuit, qubits = EXAMPLE, qubits or EXAMPLE_QUBITS
-        tell(f"No --circuit, so this is {EXAMPLE}, the example of the Paddle Quantum tutorial.")
+        tell(_about_example(qubits, layers or 1))
     if circuit == "haar":
         if layers or free_angles:
             raise InputError("--layers and --free-angles do not apply to Haar states")
@@ -69,6 +69,19 @@ def command(
     spans = None if ranges is None else _ranges(ranges)
     table = expressibility(ensemble, qubits=qubits, ranges=spans, **given, **run.keywords)
     output.finish(table, run, short=None if run.dry_run else _summary(table.iloc[0]))
+
+
+def _about_example(qubits: int, layers: int) -> str:
+    import pandas as pd
+
+    from qkexpr.data import data_path
+
+    known = pd.read_csv(data_path("paddle_tutorial.csv"), index_col=["circuit", "qubits", "layers"])
+    about = "No --circuit was given, so this is the example of the Paddle Quantum tutorial"
+    if (EXAMPLE, qubits, layers) not in known.index:
+        return f"{about}."
+    published = known.loc[(EXAMPLE, qubits, layers), "published_kl"]
+    return f"{about},\nwhich reports an equal-width KL of {published} from 1000 pairs."
 
 
 def _ranges(text: str) -> Any:
@@ -110,6 +123,6 @@ def _summary(row: "pd.Series") -> "pd.DataFrame":
         if pd.notna(row.get(name)):
             error = f"± {short_number(row[f'{name}_se'], 2)}" if f"{name}_se" in row else "-"
             lines.append((name, shown(name), error, shown(f"{name.removesuffix('_device')}_haar")))
-    sizes = ("qubits", "pairs", "shots", "method", "backend")
-    tell(f"{row['circuit']}: " + ", ".join(f"{k} {row[k]}" for k in sizes if pd.notna(row[k])))
+    how = "exact" if pd.isna(row["shots"]) else "{shots:,} shots of {method} on {backend}"
+    tell(f"{{circuit}} on {{qubits}} qubits: {{pairs:,}} pairs, {how}".format_map(row))
     return pd.DataFrame(lines, columns=["figure", "value", "uncertainty", "haar"])

@@ -68,7 +68,8 @@ def divergence(histogram: Histogram) -> Divergence:
     # An empty bin may or may not add bias, so each end takes the case that widens the interval.
     shared_bias = _shared_state_bias(histogram)
     most_bias = shared_bias + haar_bias
-    least_bias = shared_bias + haar_bias * max(1, np.count_nonzero(histogram.counts) - 1) / freedom
+    filled = int(np.count_nonzero(histogram.counts))
+    least_bias = shared_bias + haar_bias * max(1, filled - 1) / freedom
     low = _root(lambda truth: below_score(truth, most_bias) - (1 - _TAIL), 0.0, score)
     high = _root(lambda truth: below_score(truth, least_bias) - _TAIL, score, max(score, ceiling))
     return Divergence(score, low, high, haar_bias, ceiling)
@@ -83,8 +84,8 @@ def _root(falling: Callable[[float], float], low: float, high: float) -> float:
 def _variance(histogram: Histogram, score: float, at_haar: float) -> Callable[[float], float]:
     """The score's variance as a function of the true value, scaled from what was seen."""
     pairs = histogram.pairs
-    # Half a pair more in each bin, so that a histogram with empty bins does not look certain.
-    shares = (histogram.counts + 0.5) / (pairs + len(histogram.counts) / 2)
+    # Half a pair in each empty bin, or a histogram with one full bin would look certain.
+    shares = np.maximum(histogram.counts, 0.5) / np.maximum(histogram.counts, 0.5).sum()
     logs = np.log(shares) - histogram.log_haar
     spread = shares @ (logs - shares @ logs) ** 2
     of_pairs = spread / pairs

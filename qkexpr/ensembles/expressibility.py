@@ -49,7 +49,8 @@ def expressibility(
             shots use `states / 2` independent pairs.
         pairs: A number of independent pairs, as the papers use.
         shots: For each pair. Counts are compared with what Haar states give at these shots.
-        bins: By default 75, or for `kl` a fifth of the pairs if that is fewer.
+        bins: By default 75. `kl` then takes at most a fifth of the pairs or, with shots, their
+            square root.
         dimension: Of the Haar reference, for an ansatz that stays in a symmetry sector.
         wrt: As in `fidelities`.
         at: As in `fidelities`.

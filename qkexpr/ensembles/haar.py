@@ -15,7 +15,7 @@ _NOISE_PER_SIGNAL = 3
 
 def frame_potentials(dimension: int) -> Floats:
     """E[F^t] for each order t."""
-    return np.cumprod([order / (dimension + order - 1) for order in ORDERS])
+    return np.cumprod([order / (dimension + order - 1) for order in ORDERS], dtype=float)
 
 
 def entanglement(qubits: int) -> float:

@@ -1,6 +1,6 @@
 """Sampled fidelities, reduced to what the scores need: two histograms and four moments."""
 
-from math import comb
+from math import comb, isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ class Reference(NamedTuple):
     dimension: int
     bins: int | None = None
 
-    def equal_haar_bins(self, pairs: int) -> int:
-        return self.bins or min(DEFAULT_BINS, max(2, pairs // _PAIRS_PER_BIN))
+    def equal_haar_bins(self, most: int) -> int:
+        return self.bins or min(DEFAULT_BINS, max(2, most))
 
     @property
     def equal_width_bins(self) -> int:
@@ -34,7 +34,7 @@ class Reference(NamedTuple):
 
     def empty_histograms(self, pairs: int) -> tuple["Histogram", "Histogram"]:
         """Bins of equal Haar probability, then of equal width."""
-        bins = self.equal_haar_bins(pairs)
+        bins = self.equal_haar_bins(pairs // _PAIRS_PER_BIN)
         quantiles = haar.quantile_edges(self.dimension, bins)
         even = np.linspace(0, 1, self.equal_width_bins + 1)
         return (
@@ -107,7 +107,8 @@ def from_passes(passes: Ints, shots: int, baseline: float, reference: Reference)
             np.logaddexp.reduceat(log_haar, starts),
         )
 
-    bins = reference.equal_haar_bins(len(passes))
+    # Measured pairs are few and blurred, so finer bins would only raise the floor.
+    bins = reference.equal_haar_bins(isqrt(len(passes)))
     cumulative = np.exp(log_haar).cumsum()
     quantiles = np.searchsorted(cumulative, np.arange(1, bins) / bins) + 1
     widths = round(reference.equal_width_bins / (1 - baseline))  # estimates reach below zero

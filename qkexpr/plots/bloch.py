@@ -16,8 +16,12 @@ from qkexpr.plots.style import COLORS, axes_or_new, new_figure
 
 _SPHERE_INCHES = 3.6
 _MOST_SPHERES = 8
-_POLES = {"$|0\\rangle$": (0, 0, 1.22), "$|1\\rangle$": (0, 0, -1.25), "$x$": (1.25, 0, 0)}
-_POLES |= {"$y$": (0, 1.2, 0)}
+_POLES = {
+    "$|0\\rangle$": (0, 0, 1.22),
+    "$|1\\rangle$": (0, 0, -1.25),
+    "$x$": (1.25, 0, 0),
+    "$y$": (0, 1.2, 0),
+}
 _ELEVATION, _AZIMUTH = 18, 30
 
 

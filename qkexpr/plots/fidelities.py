@@ -39,7 +39,8 @@ def plot_fidelity_histogram(
         ax.set(xlim=(0, 1), xlabel="Haar quantile of the fidelity", ylabel="density over Haar's")
         ax.axhline(1, color="black", linewidth=1.2, label="Haar")
     ax.stairs(seen / widths, edges, fill=True, color=COLORS[0], alpha=0.6, label=plain(label))
-    ax.legend(frameon=False)
+    ax.margins(y=0.18)  # room for the legend
+    ax.legend(frameon=False, loc="upper right", ncols=2, fontsize=9)
     return ax
 
 
@@ -82,7 +83,7 @@ def histogram_figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
 def expressibility_figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
     row = tables["results"].iloc[0]
     figure = _panels(tables["histogram"], row["circuit"])
-    how = "exact" if pd.isna(row["shots"]) else f"{row['shots']:,} shots of {row['method']}"
+    how = "exact" if pd.isna(row["shots"]) else f"{row['shots']:,.0f} shots of {row['method']}"
     where = f" on {row['backend']}" if "kl_device" in row else ""
     title = f"{row['qubits']} qubits, {row['pairs']:,} pairs, {how}{where}"
     figure.suptitle(plain(title), fontsize=10)
