@@ -44,6 +44,9 @@ class AerRunner(DrawingRunner):
 
         return AerPrimitiveRunner(self.device)
 
+    def device_for(self, tasks: Sequence[Task]) -> Device:
+        return self.device
+
     def price(self, tasks: Sequence[Task]) -> Price:
         from qkexpr.runners.packing import price
 
@@ -68,17 +71,13 @@ def _program(template: Template) -> Program:
 
 
 def _states(template: Template, angles: Floats) -> Complexes:
-    states = np.empty((len(angles), 2**template.qubits), complex)
-    for batch, _, rows in _program(template).batches(angles, np.arange(len(angles))):
-        states[rows] = batch
-    return states
+    return _program(template).states(angles)
 
 
 def _distributions(template: Template, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
     batches = _program(template).batches(angles, rows)
-    return np.concatenate(
-        [exact.distributions_of(*batch, bases[cells]) for *batch, cells in batches]
-    )
+    parts = [exact.distributions_of(some, local, bases[cells]) for some, local, cells in batches]
+    return np.concatenate(parts)
 
 
 _AER = Engine(_states, _distributions, lambda template, states: states > 16)

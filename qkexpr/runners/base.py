@@ -10,6 +10,7 @@ from qkexpr.errors import InputError
 from qkexpr.runners.tasks import Moments, Readings, Task
 
 if TYPE_CHECKING:
+    from qkexpr.runners.devices import Device
     from qkexpr.runs.folder import RunFolder
 
 
@@ -55,6 +56,10 @@ class Runner(ABC):
     @abstractmethod
     def price(self, tasks: Sequence[Task]) -> Price:
         """What one round would cost on hardware, without sending anything."""
+
+    def device_for(self, tasks: Sequence[Task]) -> "Device | None":
+        """Where these tasks would run, if on any model of a device."""
+        return None
 
     @property
     def identity(self) -> object:

@@ -1,6 +1,7 @@
 """Where circuits run: a device's gates, wiring and noise, or a noise model alone, or neither."""
 
 import re
+from copy import copy
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,12 @@ class Device:
         from qkexpr.runners.noise import noise_digest
 
         return [self.name, noise_digest(self.noise)]
+
+    def afresh(self) -> "Device":
+        """The same device, free to choose another layout."""
+        other = copy(self)
+        other.target, other._placed, other._layouts = self.target, {}, {}
+        return other
 
     def place(self, template: Template) -> Placement:
         width = template.qubits

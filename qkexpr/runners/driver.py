@@ -66,17 +66,25 @@ Experiment = Callable[[Run], Steps | pd.DataFrame]
 
 
 def conduct(
-    request: Request, experiment: Experiment, options: RunOptions, *, shots: bool
+    request: Request,
+    experiment: Experiment,
+    options: RunOptions,
+    *,
+    shots: bool,
+    plans: bool = False,
 ) -> pd.DataFrame:
-    """Return the experiment's table, or its price. `shots` says whether it measures anything."""
+    """Return the experiment's table, or its price.
+
+    `shots` says whether it measures anything. One that only `plans` for a device may name it too.
+    """
     seed, cap = _checked(options)
-    runner = resolve_backend(options.get("backend"), options.get("noise"), shots=shots)
+    runner = resolve_backend(options.get("backend"), options.get("noise"), shots=shots or plans)
     progress = Progress(request.kind, options.get("progress"))
     run = Run(runner, secrets.randbits(53) if seed is None else seed, progress)
     if options.get("dry_run"):
         return _quote(experiment, run, shots)
     out = options.get("out")
-    if not out and not runner.remote:
+    if not out and not (runner.remote and shots):
         return _perform(request, experiment, run, cap)
 
     from qkexpr.runs.folder import claim
