@@ -1,13 +1,13 @@
 """Running one parameterised circuit on Aer for many rows of angles, keeping each final state."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Instruction, ParameterExpression, ParameterVector
 from qiskit_aer import AerSimulator
-from qiskit_aer.library import SaveDensityMatrix, SaveStatevector
+from qiskit_aer.library import SaveDensityMatrix, SaveStatevector, SetStatevector
 
 from qkexpr.arrays import Complexes, Floats, Ints
 from qkexpr.circuits.angles import AngleMap
@@ -22,6 +22,10 @@ SAFE_GATES = (
 )
 _NATIVE = {*SAFE_GATES, "unitary", "reset", "superop"}
 _BATCH_AMPLITUDES, _BATCH_ROWS = 2**22, 2048
+_LARGE_STATE = 2**11  # amplitudes from which gates cost more than Aer's bookkeeping
+_MOST_STAGES = 6
+
+Placed = tuple[Instruction, list[int]]
 
 
 class Program:
@@ -31,55 +35,105 @@ class Program:
     """
 
     def __init__(self, circuit: QuantumCircuit, template: Template, kept: list[int] | None = None):
-        width = circuit.num_qubits
-        self._method = "statevector" if kept is None else "density_matrix"
-        self._size = 2**width if kept is None else 4 ** len(kept)
-        self._circuit = QuantumCircuit(width)
-        # Aer evaluates expressions row by row in Python, so each gets a parameter of its own.
-        self._slots = ParameterVector("slot")
-        expressions: list[ParameterExpression] = []
-        for operation, qubits in _native(circuit, list(range(width))):
-            if operation.is_parameterized():
-                operation = operation.to_mutable()
-                operation.params = [self._slot(param, expressions) for param in operation.params]
-            self._circuit.append(operation, qubits, copy=False)
-        self._values = AngleMap(list(template.angles), expressions)
+        self._width = width = circuit.num_qubits
+        self._pure = kept is None
         if kept is None:
-            self._circuit.append(SaveStatevector(width, label="state"), range(width))
+            self._shape: tuple[int, ...] = (2**width,)
+            self._save = SaveStatevector(width, label="state"), list(range(width))
         else:
-            self._circuit.append(SaveDensityMatrix(len(kept), label="state"), kept)
+            self._shape = (2 ** len(kept),) * 2
+            self._save = SaveDensityMatrix(len(kept), label="state"), kept
+        self._large = (2 if self._pure else 4) ** width >= _LARGE_STATE
 
-    def _slot(self, param: object, expressions: list[ParameterExpression]) -> object:
-        if not (isinstance(param, ParameterExpression) and param.parameters):
-            return param
-        expressions.append(param)
-        self._slots.resize(len(expressions))
-        return self._slots[-1]
+        # Aer evaluates expressions row by row in Python, so each gets a parameter of its own.
+        self._gates = list(_native(circuit, list(range(width))))
+        free = [
+            (place, position, param)
+            for place, (gate, _) in enumerate(self._gates)
+            for position, param in enumerate(gate.params)
+            if isinstance(param, ParameterExpression)
+        ]
+        self._slots = ParameterVector("slot", len(free))
+        self._places = np.array([place for place, _, _ in free], np.int64)
+        self._values = AngleMap(list(template.angles), [param for _, _, param in free])
+        for slot, (place, position, _) in zip(self._slots, free, strict=True):
+            gate, qubits = self._gates[place]
+            self._gates[place] = (gate := gate.to_mutable()), qubits
+            gate.params[position] = slot
 
     def batches(self, angles: Floats, rows: Ints) -> Iterator[tuple[Complexes, Ints, slice]]:
         """States of bounded size, each time with the rising `rows` that they serve, and where."""
-        step = min(_BATCH_ROWS, max(1, _BATCH_AMPLITUDES // self._size))
-        for first in range(0, len(angles), step):
-            cells = slice(*np.searchsorted(rows, [first, first + step]))
-            yield self._states(angles[first : first + step]), rows[cells] - first, cells
+        for first in range(0, len(angles), self._batch):
+            cells = slice(*np.searchsorted(rows, [first, first + self._batch]))
+            yield self.states(angles[first : first + self._batch]), rows[cells] - first, cells
 
-    def _states(self, angles: Floats) -> Complexes:
-        binds = dict(zip(self._slots, self._values(angles).T.tolist(), strict=True))
-        job = _simulator(self._method).run(self._circuit, [binds] if binds else None)
-        result = job.result()
+    def states(self, angles: Floats) -> Complexes:
+        values = self._values(angles)
+        states = np.empty((len(angles), *self._shape), complex)
+        for circuit, rows in self._stages(values):
+            for first in range(0, len(rows), self._batch):
+                batch = rows[first : first + self._batch]
+                for row, saved in zip(batch, self._run(circuit, values[batch]), strict=True):
+                    states[row] = saved.state.data
+        return states
+
+    @cached_property
+    def _batch(self) -> int:
+        return min(_BATCH_ROWS, max(1, _BATCH_AMPLITUDES // int(np.prod(self._shape))))
+
+    @cached_property
+    def _whole(self) -> QuantumCircuit:
+        return self._circuit([*self._gates, self._save])
+
+    def _stages(self, values: Floats) -> Iterator[tuple[QuantumCircuit, Ints]]:
+        """Circuits and their rows. Shifted rows agree up to some gate, and can start from there."""
+        count = min(_MOST_STAGES, len(values) // 4)
+        if not (self._pure and self._width >= 13 and count > 1 and len(self._slots)):
+            yield self._whole, np.arange(len(values))
+            return
+        common = np.median(values, axis=0)
+        parting = np.where(values == common, len(self._gates), self._places).min(axis=1)
+        groups = np.array_split(np.argsort(parting, kind="stable"), count)
+        done, start = 0, []
+        for rows in groups:
+            if (cut := int(parting[rows[0]])) > done:
+                lead = self._circuit([*start, *self._gates[done:cut], self._save])
+                state = self._run(lead, common[None])[0].state
+                done, start = cut, [(SetStatevector(state), self._save[1])]
+            yield self._circuit([*start, *self._gates[done:], self._save]), rows
+
+    def _circuit(self, gates: list[Placed]) -> QuantumCircuit:
+        circuit = QuantumCircuit(self._width)
+        for gate, qubits in gates:
+            circuit.append(gate, qubits, copy=False)
+        return circuit
+
+    def _run(self, circuit: QuantumCircuit, values: Floats) -> list:
+        """What Aer saved in each row."""
+        used = list(circuit.parameters)
+        binds = dict(zip(used, values[:, [slot.index for slot in used]].T.tolist(), strict=True))
+        simulator = _simulator(self._pure, self._large)
+        result = simulator.run(circuit, [binds] if binds else None).result()
         if not result.success:
             raise QkexprError(f"Aer could not simulate the circuit: {result.status}")
-        states = np.array([part.data.state.data for part in result.results])
-        return states if binds else np.repeat(states, len(angles), axis=0)
+        return [part.data for part in result.results] * (1 if binds else len(values))
 
 
 @cache
-def _simulator(method: str) -> AerSimulator:
-    # Truncation would drop idle qubits from the saved state.
-    return AerSimulator(method=method, shots=1, enable_truncation=False, max_parallel_experiments=1)
+def _simulator(pure: bool, large: bool) -> AerSimulator:
+    return AerSimulator(
+        method="statevector" if pure else "density_matrix",
+        shots=1,
+        enable_truncation=False,  # it would drop idle qubits from the saved state
+        fusion_enable=large and not pure,  # elsewhere it costs each row more than it saves
+        fusion_threshold=1,
+        max_parallel_threads=0 if large else 1,
+        max_parallel_experiments=0,
+        runtime_parameter_bind_enable=pure and not large,
+    )
 
 
-def _native(circuit: QuantumCircuit, places: list[int]) -> Iterator[tuple[Instruction, list[int]]]:
+def _native(circuit: QuantumCircuit, places: list[int]) -> Iterator[Placed]:
     for instruction in circuit.data:
         qubits = [places[circuit.find_bit(qubit).index] for qubit in instruction.qubits]
         if instruction.name in _NATIVE:

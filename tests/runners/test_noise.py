@@ -67,10 +67,10 @@ def test_a_routed_circuit_agrees_with_the_whole_device_model(name, kind):
     assert_equals_sampling(runner(f"aer:{name}"), task, NoiseModel.from_backend(kind()))
 
 
-@pytest.mark.parametrize("backend", ["aer", "aer:manila"])
-def test_every_kind_of_error_in_a_users_model_is_applied(backend):
+@pytest.mark.parametrize(("backend", "width"), [("aer", 3), ("aer", 6), ("aer:manila", 3)])
+def test_every_kind_of_error_in_a_users_model_is_applied(backend, width):
     rng = np.random.default_rng(2)
-    template = random_template(rng, 3, 14, ["cx", "cry", "h", "rx", "reset", "id"])
+    template = random_template(rng, width, 5 * width, ["cx", "cry", "h", "rx", "reset", "id"])
     task = random_task(rng, template, origins=1)
     assert_equals_sampling(runner(backend, lopsided_model()), task, lopsided_model())
 

@@ -77,7 +77,7 @@ def test_aer_keeps_idle_qubits_and_controlled_angles(width, rows):
     assert np.allclose(runner("aer").moments(task)[0].means, expected)
 
 
-@pytest.mark.parametrize("width", [4, 12])
+@pytest.mark.parametrize("width", [4, 11, 13])
 def test_aer_agrees_with_the_kernel_on_a_wide_gradient(width):
     rng = np.random.default_rng(width)
     template = random_template(rng, width, 30)
