@@ -28,6 +28,8 @@ if typing.TYPE_CHECKING:
     from qkexpr.ensembles.views import fidelity_histogram as fidelity_histogram
     from qkexpr.estimators.derivatives import derivatives as derivatives
     from qkexpr.estimators.derivatives import metric_tensor as metric_tensor
+    from qkexpr.estimators.study import error_study as error_study
+    from qkexpr.estimators.summary import summarize as summarize
     from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
     from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif
     from qkexpr.plots.expressibility import plot_expressibility as plot_expressibility

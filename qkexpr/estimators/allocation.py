@@ -31,8 +31,13 @@ class Allocation:
         self._scores = plan.scores_for(self._cell_shots)
         self._shots = self._cell_shots[plan.scores.cells]
 
+    @property
+    def blank_draw(self) -> Draw:
+        """Enough to predict with: the shots are rounded, where `draw` would draw lots."""
+        return Draw(self._scores, self._cell_shots.round().astype(np.int64)[:, None, None])
+
     def draw(self, rng: np.random.Generator, origins: int, repeats: int = 1) -> Draw:
-        shots = self._cell_shots.round().astype(np.int64)[:, None, None]
+        shots = self.blank_draw.shots
         if self._pools:
             shots = np.tile(shots, (1, origins, repeats))
         for cells, count in self._pools:

@@ -75,7 +75,6 @@ def metric_tensor(
     plan: str = "best",
     wrt: Names | None = None,
     entries: str = "all",
-    diagonal: str = "pi",
     **options: Unpack[RunOptions],
 ) -> pd.DataFrame:
     """Estimate the Fubini-Study metric, a quarter of the quantum Fisher information.
@@ -83,9 +82,7 @@ def metric_tensor(
     It comes from compute-uncompute overlaps, so it needs no ancilla. Arguments and columns are
     those of `derivatives` with `order=2`.
     """
-    tensor = resolve_tensor(
-        circuit, None, at, order=METRIC, wrt=wrt, entries=entries, diagonal=diagonal
-    )
+    tensor = resolve_tensor(circuit, None, at, order=METRIC, wrt=wrt, entries=entries)
     budget = resolve_budget(shots, total_shots)
     return _measure("metric_tensor", circuit, tensor, rule, plan, budget, options)
 

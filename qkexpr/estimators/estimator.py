@@ -8,6 +8,7 @@ import numpy as np
 
 from qkexpr.arrays import Floats, Ints
 from qkexpr.estimators.allocation import Allocation
+from qkexpr.estimators.plans import Plan
 from qkexpr.estimators.rules import SHIFT, Rule
 from qkexpr.estimators.shots import Budget
 from qkexpr.estimators.shrinkage import shrinkage
@@ -51,10 +52,19 @@ class Estimator:
     rule: Rule = SHIFT
     plan: str = "best"
 
+    def plan_at(self, point: Floats, budget: Budget) -> Plan:
+        return self.target.plan(point, self.rule, self.plan, budget.total)
+
     def allocate(self, point: Floats, budget: Budget, coarse: bool = False) -> Allocation:
         """`coarse` is the runner's `one_shot_count`."""
-        plan = self.target.plan(point, self.rule, self.plan, budget.total)
-        return Allocation(plan, budget, coarse)
+        return Allocation(self.plan_at(point, budget), budget, coarse)
+
+    def allocations(
+        self, point: Floats, budgets: Sequence[Budget], coarse: bool = False
+    ) -> list[Allocation]:
+        """Of one plan, so the budgets must be of one kind."""
+        plan = self.plan_at(point, budgets[0])
+        return [Allocation(plan, budget, coarse) for budget in budgets]
 
     def prepare(
         self, points: Floats, budget: Budget, rng: np.random.Generator, coarse: bool = False

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
-from qkexpr.arrays import Floats, Ints, PauliCodes
+from qkexpr.arrays import Floats, Ints, PauliCodes, spans
 from qkexpr.circuits.observables import PauliSum
 from qkexpr.errors import InputError
 from qkexpr.estimators.settings import Settings, choose_settings
@@ -80,7 +80,7 @@ def plan_for(stencil: Stencil, observable: PauliSum, name: str, multiplicity: In
     ]
 
     sizes = np.array([len(menu.shares) for menu in menus], np.int64)
-    rows, settings = _ranges((np.cumsum(sizes) - sizes)[kind_of], sizes[kind_of])
+    rows, settings = spans((np.cumsum(sizes) - sizes)[kind_of], sizes[kind_of])
     bases = np.concatenate([observable.paulis[:0], *(menu.bases for menu in menus)])[settings]
     if name == "even":
         shares, row_shares = 1 / sizes[kind_of][rows], np.ones(len(kind_of))
@@ -88,7 +88,7 @@ def plan_for(stencil: Stencil, observable: PauliSum, name: str, multiplicity: In
         shares = np.concatenate([[], *(menu.shares for menu in menus)])[settings]
         row_shares = np.sqrt(row_pull * np.array([menu.variance for menu in menus])[kind_of])
 
-    cells, readings = _ranges(first[rows], np.diff(first)[rows])
+    cells, readings = spans(first[rows], np.diff(first)[rows])
     weights = _read_terms(menus, settings[cells], stencil.profile_of[readings], term_weights)
     used = np.flatnonzero(np.diff(weights.indptr))
     if len(used) < len(cells):
@@ -113,15 +113,9 @@ def _read_terms(
 ) -> csr_array:
     """(scores, terms): the part of each score's profile that its setting reads."""
     lengths = np.concatenate([settings[:0], *(np.diff(menu.starts) for menu in menus)])
-    scores, places = _ranges((np.cumsum(lengths) - lengths)[settings], lengths[settings])
+    scores, places = spans((np.cumsum(lengths) - lengths)[settings], lengths[settings])
     terms = np.concatenate([settings[:0], *(menu.terms for menu in menus)])[places]
     data = term_weights[profiles[scores], terms]
     kept = data != 0
     starts = np.searchsorted(scores[kept], np.arange(len(settings) + 1))
     return csr_array((data[kept], terms[kept], starts), (len(settings), term_weights.shape[1]))
-
-
-def _ranges(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
-    """The ranges [start, start + length) in a row: each item's range, and the item."""
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    return owners, np.arange(len(owners)) + (starts + lengths - np.cumsum(lengths))[owners]

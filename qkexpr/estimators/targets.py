@@ -1,16 +1,14 @@
-"""What is estimated: derivatives of an expectation value, or the metric tensor."""
+"""What is estimated: derivatives of an expectation value."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from qkexpr import exact
 from qkexpr.arrays import Floats, Ints
-from qkexpr.circuits.fidelity_tests import lowered_test
 from qkexpr.circuits.lowering import Lowered
 from qkexpr.circuits.observables import PauliSum
 from qkexpr.estimators.blocks import Block, Split, Splitter
@@ -63,7 +61,7 @@ class Target:
         """`total` says that the budget will be one for the whole estimate."""
         return self._recipe(point, rule, name == "best", total and name != "even").plan(name)
 
-    def task(self, plan: Plan, points: Floats, draws: Sequence[Draw], squares: bool) -> Task:
+    def task(self, plan: Plan, points: Floats, draws: list[Draw], squares: bool) -> Task:
         """`squares` asks for what error bars need."""
         template, angles = self.lowered
         squares = squares and plan.scores.weights.nnz > len(plan.scores.cells)
@@ -87,15 +85,12 @@ class Target:
         size = max(1, _CHUNK // (offsets.shape[1] + len(self.observable.weights) + 1))
         for start in range(0, len(means), size):
             origin, row = np.divmod(np.arange(start, min(start + size, len(means))), len(offsets))
-            chunk = self._ideal(origins[origin], offsets[row])
-            if chunk is None:
+            angles = origins[origin] + offsets[row]
+            terms = ideal_expectations(self.lowered.template, angles, self.observable.paulis)
+            if terms is None:
                 return None
-            means[start : start + size] = chunk
+            means[start : start + size] = (terms * self.observable.weights).sum(axis=1)
         return means.reshape(len(origins), len(offsets)).T
-
-    def _ideal(self, origins: Floats, offsets: Floats) -> Floats | None:
-        terms = ideal_expectations(self.lowered.template, origins + offsets, self.observable.paulis)
-        return None if terms is None else (terms * self.observable.weights).sum(axis=1)
 
     def _recipe(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> "_Recipe":
         template, angles = self.lowered
@@ -149,52 +144,10 @@ class Target:
             return splitter.split(dict(zip(moving.tolist(), speeds[moving].tolist(), strict=True)))
 
         def products(entry: Entry) -> list[list[Split]]:
-            groupings = partitions(entry) if self._curved else [[(place,) for place in entry]]
+            groupings = partitions(entry) if angles.nonlinear else [[(place,) for place in entry]]
             return [[split(group) for group in groups] for groups in groupings]
 
         return products
-
-    @property
-    def _curved(self) -> bool:
-        """Whether higher derivatives of the angles count."""
-        return bool(self.lowered.angles.nonlinear)
-
-
-class Metric(Target):
-    """The Fubini-Study metric: -1/2 times the Hessian of the overlap with the unshifted state.
-
-    A compute-uncompute shot scores +1 if it passes and -1 if not, which makes the factor -1/4.
-    """
-
-    def __init__(self, lowered: Lowered, entries: tuple[Entry, ...], reuse: bool = False):
-        verdict = PauliSum(np.full((1, 1), 3, np.uint8), np.array([-0.25]))
-        super().__init__(lowered, verdict, entries, reuse)
-
-    def task(self, plan: Plan, points: Floats, draws: Sequence[Draw], squares: bool) -> Task:
-        test, origins = lowered_test(self.lowered.template), self.lowered.angles(points)
-        offsets = plan.stencil.offsets @ test.columns.slopes[: origins.shape[1]]
-        bases = np.tile(test.basis, (len(plan.rows), 1))
-        both = test.angles(origins, origins)
-        return Task(test.template, both, offsets, plan.rows, bases, draws, test.verdict, False)
-
-    def _ideal(self, origins: Floats, offsets: Floats) -> Floats | None:
-        if self.lowered.template.qubits > exact.MAX_QUBITS:
-            return None
-        return 0.25 - exact.overlaps(self.lowered.template, origins + offsets, origins) / 2
-
-    def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
-        cones = Cones(self.observable)
-        pieces = self._pieces(point, rule, cones, spread)
-        # A state's overlap with itself is 1, and needs no shots.
-        known = ~pieces.moves.any(axis=1)[pieces.rows]
-        constant = -0.25 * np.bincount(pieces.entries, pieces.weights * known, len(self.entries))
-        entries, rows, weights = (a[~known] for a in (pieces.entries, pieces.rows, pieces.weights))
-        rest = Pieces(pieces.moves, entries, rows, [cones.everything] * len(rows), weights)
-        return stencil_of(rest, cones, constant)
-
-    @property
-    def _curved(self) -> bool:
-        return False  # the overlap is flat at its maximum
 
 
 @dataclass(unsafe_hash=True)

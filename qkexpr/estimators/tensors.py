@@ -15,7 +15,8 @@ from qkexpr.circuits.observables import pauli_sum
 from qkexpr.circuits.points import Names, Values, resolve_points, resolve_wrt
 from qkexpr.errors import InputError, check_choice, check_count
 from qkexpr.estimators.expansion import MOST_WEIGHTS, check_size
-from qkexpr.estimators.targets import Metric, Target
+from qkexpr.estimators.metric import Metric
+from qkexpr.estimators.targets import Target
 
 MOST_ORDER = 8
 METRIC = "metric"
@@ -49,7 +50,7 @@ def resolve_tensor(
     order: int | str,
     wrt: Names | None,
     entries: str,
-    diagonal: str,
+    diagonal: str = "pi",
 ) -> Tensor:
     """`order` may be "metric", which takes no observable."""
     lowered = lower(circuit)
@@ -74,14 +75,14 @@ def resolve_tensor(
     number = {entry: place for place, entry in enumerate(distinct)}
     entry_of = np.array([number[tuple(sorted(cell))] for cell in cells])
 
-    arguments = {"at": points if is_table else points[0], "entries": entries, "diagonal": diagonal}
+    arguments = {"at": points if is_table else points[0], "entries": entries}
     arguments["wrt"] = [names[place] for place in places] or None
     if is_metric:
         check_unitary(lowered.template)
-        target: Target = Metric(lowered, distinct, reuse)
+        target: Target = Metric(lowered, distinct)
     else:
         target = Target(lowered, pauli_sum(observable, circuit.num_qubits), distinct, reuse)
-        arguments |= {"observable": target.observable, "order": axes}
+        arguments |= {"observable": target.observable, "order": axes, "diagonal": diagonal}
     table = np.array(cells, np.int64).reshape(len(cells), axes)
     return Tensor(target, points, is_table, table, entry_of, arguments)
 
