@@ -38,7 +38,7 @@ def pauli_label(codes: PauliCodes) -> str:
 
 def pauli_sum(observable: object, qubits: int) -> PauliSum:
     """Check what the user gave as the observable of a circuit on `qubits` qubits."""
-    operator = _operator(observable)
+    operator = as_operator(observable)
     if operator.num_qubits != qubits:
         raise InputError(
             f"the observable acts on {operator.num_qubits} qubits but the circuit has {qubits}"
@@ -62,7 +62,7 @@ def pauli_sum(observable: object, qubits: int) -> PauliSum:
     return PauliSum(paulis, np.array(list(terms.values()), float), float(constant))
 
 
-def _operator(observable: object) -> SparsePauliOp:
+def as_operator(observable: object) -> SparsePauliOp:
     try:
         if isinstance(observable, SparsePauliOp):
             return observable

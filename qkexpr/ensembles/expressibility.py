@@ -72,7 +72,7 @@ def expressibility(
         binnings = scores.informative_binnings(survey.reference)
         histograms = [scores.histogram_table(seen, binning) for binning in binnings]
         run.keep("histogram", pd.concat(histograms, ignore_index=True))
-        name = circuit if isinstance(circuit, str) else _name(circuit)
+        name = circuit if isinstance(circuit, str) else circuit_name(circuit)
         row = {"circuit": name, "qubits": ensemble.qubits} | figures
         result = pd.DataFrame([row | _settings(survey, seen, controls, run)])
         result.attrs = ensemble.record
@@ -144,7 +144,7 @@ def _settings(survey: Survey, seen: Sample, controls: int, run: Run) -> scores.R
     }
 
 
-def _name(circuit: QuantumCircuit) -> str:
+def circuit_name(circuit: QuantumCircuit) -> str:
     """Qiskit numbers unnamed circuits as it makes them, which would make equal runs differ."""
     stem, _, number = circuit.name.rpartition("-")
     return stem if stem == "circuit" and number.isdigit() else circuit.name
