@@ -26,7 +26,7 @@ CASES = [
     ("sim6", 4, 3),
     ("real-block", 6, 1),
 ]
-LARGE_SAMPLE = 30_000
+LARGE_SAMPLE = 25_000
 _PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
 
 

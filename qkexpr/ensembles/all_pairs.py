@@ -10,7 +10,7 @@ from qkexpr.exact.jit import kernel
 _BLOCK_BYTES = 768 * 2**20
 # Wider states are multiplied in single precision, whose error of 1e-6 is far below any bin's width.
 _MOST_DOUBLE_AMPLITUDES = 2**9
-_TILE_ROWS = (32, 256)
+_TILE_COLUMNS = (32, 256)  # so few that their states' counts stay in the cache
 
 
 def plan_blocks(states: int, amplitudes: int) -> tuple[list[int], type]:
@@ -39,11 +39,13 @@ class Tally:
         self._upper_edges = np.append(edges[1:-1], np.inf)
 
     def add(self, block: Complexes) -> None:
-        rows = np.clip(len(block) // 8, *_TILE_ROWS)
-        for start in range(0, len(block) - 1, rows):
+        columns = np.clip(len(block) // 8, *_TILE_COLUMNS)
+        for start in range(0, len(block) - 1, columns):
             first = self._done + start
             _count(
-                (block[start : start + rows].conj() @ block[start:].T).astype(complex, copy=False),
+                (block[start:] @ block[start : start + columns].conj().T).astype(
+                    complex, copy=False
+                ),
                 self._cells_per_unit,
                 self._bin_of_cell,
                 self._upper_edges,
@@ -75,11 +77,11 @@ def _count(
     powers: Floats,
     squares: Floats,
 ) -> None:
-    """Tally the inner products above the diagonal. Row i and column i are the same state."""
+    """Tally the inner products below the diagonal. Row i and column i are the same state."""
     last_cell, widths = len(bin_of_cell) - 1, len(equal_width)
     for i in range(products.shape[0]):
         sum1 = sum2 = sum3 = sum4 = sum6 = sum8 = 0.0
-        for j in range(i + 1, products.shape[1]):
+        for j in range(min(i, products.shape[1])):
             f1 = min(products[i, j].real ** 2 + products[i, j].imag ** 2, 1.0)
             place = bin_of_cell[min(int(f1 * cells_per_unit), last_cell)]
             place += f1 >= upper_edges[place]

@@ -54,7 +54,8 @@ def divergence(histogram: Histogram) -> Divergence:
 
     If the true value is θ, the score is modelled as a gamma variable with mean θ + bias and a
     variance that grows with θ. At θ = 0 that is the chi-squared law of the G-test, so the
-    interval reaches 0 just when Haar cannot be rejected. It is widened to hold the score itself.
+    interval reaches 0 just when Haar cannot be rejected. It is widened to hold the score itself,
+    and to reach the floor: a score that is low by luck must not look precise.
     """
     score, ceiling = kl(histogram), float(-histogram.log_haar.min())
     pairs, freedom = histogram.pairs, len(histogram.counts) - 1
@@ -71,7 +72,10 @@ def divergence(histogram: Histogram) -> Divergence:
     filled = int(np.count_nonzero(histogram.counts))
     least_bias = shared_bias + haar_bias * max(1, filled - 1) / freedom
     low = _root(lambda truth: below_score(truth, most_bias) - (1 - _TAIL), 0.0, score)
-    high = _root(lambda truth: below_score(truth, least_bias) - _TAIL, score, max(score, ceiling))
+    least_high = max(score, haar_bias)
+    high = _root(
+        lambda truth: below_score(truth, least_bias) - _TAIL, least_high, max(least_high, ceiling)
+    )
     return Divergence(score, low, high, haar_bias, ceiling)
 
 

@@ -55,8 +55,8 @@ def log_pass_counts(dimension: int, shots: int, baseline: float) -> Floats:
     return masses - np.logaddexp.reduce(masses)  # removes the rounding of long sums
 
 
-def shots_needed(dimension: int, baseline: float) -> int:
+def shots_needed(dimension: int, baseline: float) -> float:
     """The fewest shots a pair whose counts resolve this dimension; `baseline` is 0 or 1/2."""
-    # One shot's variance, in units of Var F. Integers, as it can be far beyond 2^53.
-    noise = dimension * (dimension + 2) if baseline else dimension
-    return max(len(ORDERS), -(-noise // _NOISE_PER_SIGNAL))
+    # One shot's variance, in units of Var F.
+    noise = float(dimension) * (dimension + 2 if baseline else 1)
+    return max(len(ORDERS), float(np.ceil(noise / _NOISE_PER_SIGNAL)))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import pi, tau
 from typing import Any
 
@@ -37,9 +37,17 @@ class ParameterSampler:
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """(count, parameters). Drawing in several calls gives the same rows as drawing in one."""
+        low, high = self._bounds
+        values = rng.random((count, len(self.names)))
+        values *= high - low
+        if low.any():
+            values += low
+        return values
+
+    @cached_property
+    def _bounds(self) -> Floats:
         spans = self.ranges | {name: (value, value) for name, value in self.fixed.items()}
-        low, high = np.reshape([spans[name] for name in self.names], (-1, 2)).T
-        return low + (high - low) * rng.random((count, len(self.names)))
+        return np.array([spans[name] for name in self.names], float).reshape(-1, 2).T
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -81,6 +89,8 @@ def parameter_sampler(
 
 
 def _left_out(at: Values | None, names: Sequence[str]) -> list[int]:
+    if isinstance(at, list | tuple) and at and isinstance(at[0], Mapping):
+        at = at[0]
     if isinstance(at, pd.DataFrame | pd.Series):
         keys = [] if at.empty else at.keys()
         keys = names if pd.api.types.is_integer_dtype(keys) else keys

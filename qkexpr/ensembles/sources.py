@@ -75,11 +75,14 @@ class CircuitEnsemble(Ensemble):
         check_unitary(lowered.template)
         self.template, self._angles = lowered
         self.sampler = sampler
+        # The usual case, in which copying the values would cost as much as simulating few qubits.
+        self._angles_are_values = tuple(self._angles.expressions) == self._angles.parameters
         self.qubits = check_count("the circuit's width", self.template.qubits, most=MAX_QUBITS)
         self.note = sampler.note
 
     def angles(self, rng: np.random.Generator, count: int) -> Floats:
-        return self._angles(self.sampler.draw(rng, count))
+        values = self.sampler.draw(rng, count)
+        return values if self._angles_are_values else self._angles(values)
 
     def states(self, rng: np.random.Generator, count: int) -> Complexes:
         return exact.states(self.template, self.angles(rng, count))

@@ -21,6 +21,7 @@ from qkexpr.ensembles.sources import Ensemble, checked_dimension
 from qkexpr.errors import InputError, check_count
 from qkexpr.runners.driver import Results, Run, RunOptions
 from qkexpr.runners.tasks import Round
+from qkexpr.text import short_number
 
 DEFAULT_STATES = 2000
 MAX_STATES = 100_000
@@ -60,7 +61,7 @@ class Survey:
         return sample, fidelity_estimates(passes[self.pairs :], shots, baseline)
 
     @property
-    def shots_needed(self) -> int:
+    def shots_needed(self) -> float:
         """0 for the exact method."""
         if not self.protocol.shots:
             return 0
@@ -75,12 +76,14 @@ class Survey:
         if self.resolves:
             return ""
         method, shots = self.protocol
+        needed = short_number(self.shots_needed, 4)
         note = (
-            f"{shots:,} shots of the {method} test cannot tell states on {self.ensemble.qubits}"
-            f" qubits from Haar's, so the measured KL is left empty; it needs {self.shots_needed:,}"
+            f"at shots={shots}, the {method} test cannot tell {self.ensemble.qubits}-qubit states"
+            f" from Haar's, so the measured KL is left empty; it needs {needed} shots"
         )
         if self.protocol.baseline:
-            note += f", or {haar.shots_needed(self.reference.dimension, 0):,} by compute-uncompute"
+            fewer = short_number(haar.shots_needed(self.reference.dimension, 0), 4)
+            note += f", and compute-uncompute needs {fewer}"
         return note
 
 
