@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.quantum_info import DensityMatrix, Pauli
 from scipy.sparse import csr_array
 
@@ -12,7 +12,7 @@ from qkexpr.circuits.fidelity_tests import lowered_test
 from qkexpr.circuits.library import ansatz
 from qkexpr.circuits.lowering import lower
 from qkexpr.errors import InputError
-from qkexpr.runners import outcomes, pure, superposition
+from qkexpr.runners import outcomes, overlaps, pure, superposition
 from qkexpr.runners.drawing import average
 from qkexpr.runners.moments import ideal_expectations, ideal_moments
 from qkexpr.runners.superposition import expand
@@ -38,15 +38,19 @@ def shifts(columns, order, size=0.7):
     return np.unique((shifts(columns, order - 1)[:, None] + single).reshape(-1, columns), axis=0)
 
 
-def metric_task(rng, template, origins):
+def metric_task(rng, template, origins, mirrored):
+    """Two shifts in the first half at one point, or else one in each half at two points."""
     test, single = lowered_test(template), shifts(template.columns, 1)
     pairs = np.hstack([np.repeat(single, len(single), axis=0), np.tile(single, (len(single), 1))])
+    if mirrored:
+        pairs = np.pad(shifts(template.columns, 2), [(0, 0), (0, template.columns)])
     cells, points = np.arange(len(pairs)), rng.normal(size=(2, origins, template.columns))
     scores = Scores(cells, csr_array(np.ones((len(cells), 1))), np.ones((1, 1), bool))
     draws, bases = (
         [Draw(scores, np.ones((len(cells), 1, 1), int))],
         np.tile(test.basis, (len(cells), 1)),
     )
+    points[1] = points[0 if mirrored else 1]
     offsets = pairs @ test.columns.slopes
     return Task(test.template, test.angles(*points), offsets, cells, bases, draws, test.verdict)
 
@@ -105,12 +109,22 @@ def test_superposed_states_are_right_however_few_are_held(monkeypatch, held, ord
     assert np.allclose(average(task, ALWAYS_SUPERPOSED.pieces(task))[0], true_moments(task))
 
 
-@pytest.mark.parametrize("backend", ["statevector", "aer"])
-@pytest.mark.parametrize("held", [16, 2**24])
-def test_overlaps_of_halves_equal_the_whole_test(monkeypatch, backend, held):
-    monkeypatch.setattr(pure, "HELD_AMPLITUDES", held)
-    rng = np.random.default_rng(1)
-    task = metric_task(rng, random_template(rng, 2, 3, ["u2", "rzx", "cry"]), origins=2)
+@pytest.mark.parametrize(("backend", "held"), [("statevector", 16), ("aer", 2**24)])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_overlaps_of_halves_equal_the_whole_test(monkeypatch, backend, held, mirrored):
+    monkeypatch.setattr(overlaps, "HELD_AMPLITUDES", held)
+    circuit, free = QuantumCircuit(2), ParameterVector("t", 8)
+    circuit.ry(free[0], 0)
+    circuit.rx(free[1], 1)
+    circuit.cp(free[2], 0, 1)
+    circuit.r(0.4, free[3], 0)
+    circuit.rzx(free[4], 1, 0)
+    circuit.cry(free[5], 0, 1)
+    circuit.s(1)
+    circuit.rx(free[6], 1)
+    circuit.ry(free[7], 0)
+    task = metric_task(np.random.default_rng(1), lower(circuit).template, 2, mirrored)
+    assert overlaps.as_overlaps(task) is not None
     assert np.allclose(runner(backend).moments(task)[0], true_moments(task))
 
 
