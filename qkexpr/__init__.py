@@ -7,6 +7,7 @@ import typing
 
 from qkexpr.errors import InputError as InputError
 from qkexpr.errors import QkexprError as QkexprError
+from qkexpr.errors import RunPending as RunPending
 from qkexpr.errors import QkexprWarning as QkexprWarning
 
 __version__ = "0.1.0"
@@ -32,9 +33,15 @@ if typing.TYPE_CHECKING:
     from qkexpr.estimators.summary import summarize as summarize
     from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
     from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif
+    from qkexpr.plots.derivatives import plot_derivatives as plot_derivatives
+    from qkexpr.plots.errors import plot_mse_vs_shots as plot_mse_vs_shots
+    from qkexpr.plots.errors import plot_mse_vs_step as plot_mse_vs_step
     from qkexpr.plots.expressibility import plot_expressibility as plot_expressibility
     from qkexpr.plots.fidelities import plot_fidelities as plot_fidelities
     from qkexpr.plots.fidelities import plot_fidelity_histogram as plot_fidelity_histogram
+    from qkexpr.runners.resuming import cancel as cancel
+    from qkexpr.runners.resuming import resume as resume
+    from qkexpr.runners.resuming import status as status
     from qkexpr.runs.stored import load_run as load_run
 else:
     _MODULE_OF = {

@@ -11,8 +11,13 @@ from qkexpr.errors import unknown_name
 
 # The command table, in the order of --help: name -> (module:object in this package, summary).
 COMMANDS = {
+    "gradient": ("gradient:command", "Measure derivative estimators' errors against shots."),
     "expressibility": ("expressibility:command", "Score how close a circuit comes to Haar."),
     "ansatz": ("ansatz:command", "List the built-in circuits, or draw a circuit."),
+    "status": ("status:command", "Show how a run and its hardware jobs stand."),
+    "resume": ("resume:command", "Finish an interrupted or waiting run."),
+    "cancel": ("cancel:command", "Cancel a run's hardware jobs."),
+    "report": ("report:command", "Write a run folder as one HTML page."),
 }
 
 

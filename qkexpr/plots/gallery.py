@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 GALLERY: dict[str, str] = {
     # One line per kind.
     "bloch_vectors": "bloch:figures",
+    "derivatives": "derivatives:figures",
+    "error_study": "errors:figures",
+    "metric_tensor": "derivatives:figures",
     "expressibility": "fidelities:expressibility_figures",
     "fidelities": "fidelities:fidelity_figures",
     "fidelity_histogram": "fidelities:histogram_figures",

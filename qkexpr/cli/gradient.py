@@ -1,0 +1,129 @@
+"""`qkexpr gradient`."""
+
+from typing import Any
+
+import click
+
+from qkexpr.cli import options, output
+from qkexpr.cli.exits import tell
+from qkexpr.errors import InputError
+
+_RULES = ["shift", "scaled:best", "central:best", "forward:best"]
+_SHOTS = [10, 100, 1000, 10_000, 100_000]
+_STUDY_COLUMNS = ["rule", "plan", "budget", "step", "total_shots", "bias", "variance", "mse"]
+_STUDY_COLUMNS += ["mse_se", "predicted_mse", "slope"]
+
+
+@click.command()
+@options.circuit_options
+@options.observable_option
+@options.at_option
+@options.wrt_option
+@click.option(
+    "--rules",
+    "--rule",
+    type=options.NAMES,
+    help=f"Such as shift:0.5, scaled:0.8, shrunk or central:0.3.  [default: {','.join(_RULES)}]",
+)
+@click.option(
+    "--steps", type=options.NAMES, help="Try each of --rules, by default shift,central, at these."
+)
+@click.option(
+    "--shots", type=options.COUNTS, help="Per expectation value.  [default: 10,100,1e3,1e4,1e5]"
+)
+@click.option("--total-shots", type=options.COUNTS, help="For one whole estimate, instead.")
+@click.option(
+    "--repeats",
+    type=options.COUNT,
+    default=1000,
+    show_default=True,
+    help="Estimates behind each error. 1 gives a single estimate with its error bars.",
+)
+@click.option("--exact", is_flag=True, help="Print the exact derivative, and spend no shots.")
+@click.option(
+    "--order", default="1", show_default=True, help="1, 2, ...; 0 for the mean; or metric."
+)
+@click.option(
+    "--plan",
+    type=options.NAMES,
+    help="even, weighted or best.  [default: best; even for the published example]",
+)
+@click.option("--entries", type=click.Choice(["all", "diagonal"]), default="all", show_default=True)
+@click.option(
+    "--diagonal",
+    type=click.Choice(["pi", "gradient"]),
+    default="pi",
+    show_default=True,
+    help="Second derivatives by π shifts, or from the gradient's circuits.",
+)
+@click.option(
+    "--by", type=click.Choice(["total", "entry", "repeat"]), default="total", show_default=True
+)
+@options.run_options
+def command(
+    run: options.RunFlags,
+    rules: list[str] | None,
+    steps: list[str] | None,
+    shots: list[int] | None,
+    total_shots: list[int] | None,
+    repeats: int,
+    exact: bool,
+    order: str,
+    plan: list[str] | None,
+    by: str,
+    wrt: list[str] | None,
+    entries: str,
+    diagonal: str,
+    **problem: Any,
+) -> None:
+    """Measure the bias, variance and MSE of derivative estimators against the shot count.
+
+    Without --circuit, this is the example of Mari, Bromley and Killoran (2021).
+    """
+    import qkexpr as qx
+
+    is_metric = order == "metric"
+    if not is_metric and not order.isdecimal():
+        raise InputError(f"--order must be a whole number or 'metric', got {order!r}")
+    circuit, observable, at = options.resolve_problem(**problem)
+    if observable is None and not is_metric:
+        raise InputError("--observable is needed: a name such as h2, a file, or a sum like 'ZZ-XI'")
+    at = _random_point(circuit, run.seed) if at is None else at
+    plan = plan or ["best" if problem["circuit"] else "even"]
+    if steps:
+        rules = [f"{rule}:{step}" for rule in rules or ["shift", "central"] for step in steps]
+    shared = {"wrt": wrt, "entries": entries, **run.keywords}
+    degree: Any = {"order": order if is_metric else int(order), "diagonal": diagonal}
+
+    if not exact and repeats > 1:
+        shots = shots or (None if total_shots else _SHOTS)
+        sweep = {"rules": rules or _RULES, "shots": shots, "total_shots": total_shots, "plan": plan}
+        table = qx.error_study(
+            circuit, observable, at, repeats=repeats, by=by, **sweep, **degree, **shared
+        )
+        output.finish(table, run, _STUDY_COLUMNS if by == "total" else None)
+        return
+    if exact == bool(shots or total_shots):
+        raise InputError("give either --exact, or --repeats 1 with --shots or --total-shots")
+    shared |= _single(rule=rules, plan=plan, shots=shots, total_shots=total_shots)
+    if is_metric:
+        output.finish(qx.metric_tensor(circuit, at, **shared), run)
+    else:
+        output.finish(qx.derivatives(circuit, observable, at, **degree, **shared), run)
+
+
+def _single(**lists: list | None) -> dict[str, Any]:
+    for name, values in lists.items():
+        if values and len(values) > 1:
+            raise InputError(f"a single estimate takes one {name}, got {len(values)}")
+    return {name: values[0] for name, values in lists.items() if values}
+
+
+def _random_point(circuit: Any, seed: int | None) -> Any:
+    """Fixed by the seed, so that repeating the command continues the same run."""
+    import numpy as np
+
+    if "at" in circuit.metadata or not circuit.num_parameters:
+        return None
+    tell("No --at: using a random point, which the run's manifest.json records.")
+    return np.random.default_rng(seed or 0).uniform(0, 2 * np.pi, circuit.num_parameters)

@@ -1,0 +1,53 @@
+"""Figures of single estimates."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from qkexpr.plots.style import axes_or_new, new_figure, plain
+
+_MOST_LABELS = 24
+
+
+def plot_derivatives(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw a matrix as a heat map, and any other derivative as values with 95% intervals.
+
+    Args:
+        table: From `derivatives` or `metric_tensor`. Of several points, the first is drawn.
+        ax: The axes to draw on; new ones by default.
+    """
+    ax = axes_or_new(ax)
+    if "point" in table:
+        table = table[table["point"] == table["point"].iloc[0]]
+    axes = [name for name in table if str(name).startswith("parameter")]
+    if len(axes) == 2 and len(table) == table["parameter"].nunique() ** 2 > 1:
+        names = table["parameter"].unique().tolist()
+        matrix = table.pivot(index=axes[0], columns=axes[1], values="value").loc[names, names]
+        reach = abs(matrix).max(axis=None) or 1
+        image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        ax.figure.colorbar(image, ax=ax, label="Value")
+        ax.grid(False)
+        _label(ax.yaxis, names)
+    else:
+        names = [", ".join(row) or "mean" for row in table[axes].to_numpy()]
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        ax.errorbar(range(len(table)), table["value"], 1.96 * table["stderr"], fmt="o", ms=3.5)
+        ax.set_ylabel("Value, with 95% interval" if table["stderr"].any() else "Exact value")
+    _label(ax.xaxis, names)
+    ax.tick_params(axis="x", labelrotation=90 * (len(names) > 6))
+    return ax
+
+
+def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
+    figure, ax = new_figure()
+    plot_derivatives(tables["results"], ax)
+    return {"values": figure}
+
+
+def _label(axis: Axis, names: list[str]) -> None:
+    places = np.arange(0, len(names), -(-len(names) // _MOST_LABELS))
+    axis.set_ticks(places, [plain(names[place]) for place in places])

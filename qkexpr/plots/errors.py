@@ -1,0 +1,102 @@
+"""Figures of error studies."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qkexpr.errors import InputError
+from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure, plain
+
+_KEYS = ("rule", "plan", "backend", "budget", "step", "shots")
+_MOST_CURVES = 8
+_STEPPED = r"^(shift|central|forward|shrunk):(?!best)"
+
+
+def plot_mse_vs_shots(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw summed MSE against the budget on log axes: measured as points, predicted as lines.
+
+    Args:
+        table: From `error_study` or `summarize`, by entry or by total.
+        ax: The axes to draw on; new ones by default.
+    """
+    ax, totals = axes_or_new(ax), _totals(table)
+    _draw(ax, totals, "budget", _varying(totals, "plan", "backend", always="rule"))
+    is_total = "shots" in totals and totals["shots"].isna().all()
+    ax.set_xlabel("Total shots for one estimate" if is_total else "Shots per expectation value, N")
+    ax.set_xscale("log")
+    return ax
+
+
+def plot_mse_vs_step(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw summed MSE against the step or shift, with a curve for each family and budget.
+
+    Arguments are as for `plot_mse_vs_shots`.
+    """
+    ax, totals = axes_or_new(ax), _totals(table)
+    totals = totals.drop(columns="slope", errors="ignore")
+    totals["rule"] = totals["rule"].str.replace(f"{_STEPPED}.*", r"\1", regex=True)
+    totals["count"] = totals["budget"].map("N = {:,}".format)
+    _draw(ax, totals, "step", _varying(totals, "count", "plan", "backend", always="rule"))
+    ax.set_xlabel("Step h or shift s (radians)")
+    return ax
+
+
+def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
+    totals = tables.get("totals", tables["results"])
+    if not (totals["mse"] > 0).any():
+        return {}
+    families = totals["rule"].str.extract(_STEPPED)[0]
+    swept = totals.groupby(families)["step"].transform("nunique") >= 3
+    drawn = {}
+    if not swept.all():
+        drawn["mse_vs_shots"], ax = new_figure()
+        plot_mse_vs_shots(totals[~swept], ax)
+    if swept.any():
+        budgets = np.unique(totals["budget"])
+        shown = budgets[np.linspace(0, len(budgets) - 1, 3).astype(int)]
+        drawn["mse_vs_step"], ax = new_figure()
+        plot_mse_vs_step(totals[swept & totals["budget"].isin(shown)], ax)
+    return drawn
+
+
+def _totals(table: pd.DataFrame) -> pd.DataFrame:
+    """One row per rule and budget. Entries are added as if they were independent."""
+    if not {"rule", "mse", "mse_se"} <= set(table) or not {"budget", "shots"} & set(table):
+        raise InputError("this plot takes a table of error_study or summarize, by entry or total")
+    table = table.assign(budget=table.get("budget", table.get("shots")))
+    if "parameter" not in table:
+        return table
+    sums = [name for name in ("mse", "mse_se", "predicted_mse") if name in table]
+    squared = table.assign(mse_se=table["mse_se"] ** 2)
+    groups = squared.groupby([key for key in _KEYS if key in table], dropna=False, sort=False)
+    totals = groups[sums].sum(min_count=1).reset_index()
+    return totals.assign(mse_se=np.sqrt(totals["mse_se"]))
+
+
+def _varying(table: pd.DataFrame, *names: str, always: str) -> list[str]:
+    varying = [name for name in names if name in table and table[name].nunique() > 1]
+    return [always, *varying] if table[always].nunique() > 1 or not varying else varying
+
+
+def _draw(ax: Axes, totals: pd.DataFrame, x: str, keys: list[str]) -> None:
+    handles = []
+    curves = totals.groupby(keys, sort=False)
+    for (key, curve), color, marker in zip(curves, cycle(COLORS), cycle(MARKERS)):
+        curve = curve.sort_values(x)
+        label = plain(", ".join(map(str, key)))
+        if np.isfinite(slope := curve.get("slope", pd.Series([np.nan])).iloc[0]):
+            label += f" (slope {slope:.2f})".replace("-", "−")
+        look = {"color": color, "marker": marker, "markersize": 4.5 if len(curve) < 40 else 2.5}
+        look |= {"linestyle": "none", "markerfacecolor": "none", "label": label}
+        handles.append(ax.errorbar(curve[x], curve["mse"], curve["mse_se"], elinewidth=0.8, **look))
+        if "predicted_mse" in curve:
+            alone = "_" if len(curve) == 1 else ""
+            ax.plot(curve[x], curve["predicted_mse"], color=color, linewidth=1.1, marker=alone)
+    if "predicted_mse" in totals and totals["predicted_mse"].notna().any():
+        handles += ax.plot([], [], color="0.3", linewidth=1.1, label="predicted")
+    ax.set(yscale="log", ylabel="MSE, summed over entries")
+    ax.legend(handles=handles, frameon=False, fontsize=8, ncols=1 + (len(handles) > _MOST_CURVES))
