@@ -5,12 +5,10 @@ import shutil
 import click
 
 from qkexpr.cli import options
-from qkexpr.cli.output import print_table
-from qkexpr.errors import InputError, name_list
-from qkexpr.text import printable
+from qkexpr.cli.output import circuit_as_text, print_table
+from qkexpr.errors import InputError
 
 DEFAULT_QUBITS = 4
-MOST_DRAWN_CELLS = 100_000  # qubits × depth
 
 
 @click.command()
@@ -69,13 +67,4 @@ def _draw(spec: str, qubits: int | None, layers: int | None, free: bool, format:
         at = circuit.metadata.get("at", {})
         print_table(pd.DataFrame({"parameter": names, "value": map(at.get, names)}), format)
         return
-    if circuit.num_qubits * circuit.depth() > MOST_DRAWN_CELLS:
-        click.echo("(too large to draw)")
-    else:
-        drawing = circuit.draw("text", fold=shutil.get_terminal_size().columns, encoding="utf-8")
-        click.echo("\n".join(map(printable, drawing.lines())))
-    click.echo(
-        f"qubits: {circuit.num_qubits}, depth: {circuit.depth()},"
-        f" gates on several qubits: {circuit.num_nonlocal_gates()}\n"
-        f"parameters, in order: {printable(name_list(names))}"
-    )
+    click.echo(circuit_as_text(circuit, shutil.get_terminal_size().columns))

@@ -11,12 +11,15 @@ import click
 
 from qkexpr.cli.exits import tell
 from qkexpr.cli.options import RunFlags
+from qkexpr.errors import name_list
 from qkexpr.text import printable, short_cell
 
 if TYPE_CHECKING:
     import pandas as pd
+    from qiskit import QuantumCircuit
 
 MOST_ROWS = 60
+MOST_DRAWN_CELLS = 5_000  # qubits × depth
 
 
 def finish(
@@ -114,3 +117,18 @@ def _as_text(table: "pd.DataFrame", fit: bool) -> str:
     if hidden_rows or len(columns) < table.shape[1]:
         lines.append(f"({len(table):,} rows; --format csv gives every row and column)")
     return "\n".join(lines)
+
+
+def circuit_as_text(circuit: "QuantumCircuit", columns: int) -> str:
+    """A drawing, folded at `columns`, above the circuit's size and parameters."""
+    depth = circuit.depth()
+    if circuit.num_qubits * depth > MOST_DRAWN_CELLS:
+        lines = ["(too large to draw)"]
+    else:
+        lines = circuit.draw("text", fold=columns).lines()
+    lines += [
+        f"qubits: {circuit.num_qubits}, depth: {depth},"
+        f" gates on several qubits: {circuit.num_nonlocal_gates()}",
+        f"parameters, in order: {name_list([parameter.name for parameter in circuit.parameters])}",
+    ]
+    return "\n".join(map(printable, lines))

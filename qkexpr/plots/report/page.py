@@ -1,0 +1,131 @@
+"""Laying a run out as a page. It needs no other file, no network and no script."""
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qkexpr.plots.report.findings import Tables, findings_of, title_of
+from qkexpr.plots.style import render
+from qkexpr.text import printable, short_cell
+
+MOST_ROWS = 200
+MOST_COLUMNS = 60
+_MOST_SVG_BYTES = 1_000_000  # a figure of many points is smaller as pixels
+_MOST_CHARACTERS = 2000
+# The manifest's entries that have a place of their own on the page.
+_SHOWN_APART = {"request", "versions", "layout", "calibration", "jobs", "tables", "complete"}
+
+
+class Grid(NamedTuple):
+    """A table as text. `numeric` says which columns to set to the right."""
+
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+    note: str = ""
+
+
+def report_page(
+    folder: str,
+    manifest: Mapping[str, Any],
+    tables: Tables,
+    figures: Mapping[str, Figure],
+    drawings: Mapping[str, str],
+    jobs: pd.DataFrame,
+) -> str:
+    """The HTML for a run, finished or not. `drawings` maps captions to circuits as text."""
+    request = manifest["request"]
+    kind, calibration = request["kind"], manifest.get("calibration") or {}
+    device = {
+        "Layout: the device's qubit for each of the circuit's": pd.DataFrame(
+            manifest.get("layout")
+        ),
+        "Calibration of qubits (times in seconds)": _named(calibration.get("qubits"), "qubit"),
+        "Calibration of gates (times in seconds)": _named(calibration.get("gates"), "gate"),
+    }
+    facts = {key: value for key, value in manifest.items() if key not in _SHOWN_APART}
+    facts |= {f"calibration {k}": v for k, v in calibration.items() if k not in ("qubits", "gates")}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__ or "", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        title=title_of(kind),
+        folder=printable(folder),
+        manifest=manifest,
+        findings=[*map(printable, findings_of(kind, tables))] if "results" in tables else [],
+        figures={name: _data_url(figure) for name, figure in figures.items()},
+        tables={name: _grid(table) for name, table in tables.items()},
+        drawings={printable(name): _lines(text) for name, text in drawings.items()},
+        code=_lines(_code(folder, manifest)),
+        request=_listing(request["arguments"]),
+        facts=_listing(facts),
+        versions=_listing(manifest.get("versions", {})),
+        jobs=_grid(jobs, most_rows=len(jobs)) if len(jobs) else None,
+        device={name: _grid(t, most_rows=len(t)) for name, t in device.items() if len(t)},
+    )
+
+
+def _code(folder: str, manifest: Mapping[str, Any]) -> str:
+    kind = manifest["request"]["kind"]
+    opening = f"import qkexpr as qx\n\nrun = qx.load_run({folder!r})\n"
+    if kind == "run_study":
+        return f"{opening}table = run.results"
+    backend = repr(manifest["backend"]) if manifest.get("replayable") else "backend"
+    return (
+        f'{opening}arguments = run.manifest["request"]["arguments"]\n'
+        f"table = qx.{kind}(run.circuit, **arguments, backend={backend}, seed={manifest['seed']})"
+    )
+
+
+def _data_url(figure: Figure) -> str:
+    kind, content = "svg+xml", render(figure, "svg")
+    if len(content) > _MOST_SVG_BYTES:
+        kind, content = "png", render(figure, "png")
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _grid(table: pd.DataFrame, most_rows: int = MOST_ROWS) -> Grid:
+    part = table.iloc[:most_rows, :MOST_COLUMNS]
+    note = ""
+    if part.shape != table.shape:
+        note = (
+            f"The first {len(part):,} of {len(table):,} rows and {part.shape[1]:,} of"
+            f" {table.shape[1]:,} columns; the run folder has them all."
+        )
+    part = part.dropna(axis="columns", how="all") if len(part) else part
+    cells = part.astype(object).where(part.notna(), None).to_numpy().tolist()
+    rows = [[short_cell(cell) for cell in row] for row in cells]
+    header = [*map(printable, part.columns)]
+    if len(rows) == 1 and len(header) > 12:  # one long row reads better on its side
+        return Grid(
+            ["column", "value"], [*map(list, zip(header, *rows, strict=True))], [False, True]
+        )
+    return Grid(header, rows, [*map(pd.api.types.is_numeric_dtype, part.dtypes)], note)
+
+
+def _named(records: Mapping[str, Mapping] | None, name: str) -> pd.DataFrame:
+    return pd.DataFrame([{name: key, **fields} for key, fields in (records or {}).items()])
+
+
+def _listing(entries: Mapping[str, Any]) -> dict[str, str]:
+    """Every digit is kept, since these values are for reproducing."""
+    listing = {}
+    for key, value in entries.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if len(text) > _MOST_CHARACTERS:
+            text = f"{text[:_MOST_CHARACTERS]} ... (the rest is in manifest.json)"
+        listing[printable(key)] = printable(text)
+    return listing
+
+
+def _lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
