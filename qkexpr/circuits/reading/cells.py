@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from math import pi
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ _WITH_PI = re.compile(rf"([-+]?)(?:({UNSIGNED})\*?)?(?:pi|π)(?:\*({UNSIGNED}))?
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _COMMA_DECIMAL = re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[. ]\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _POINT_DECIMAL = re.compile(r"[-+]?(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+)\.\d+(?:[eE][-+]?\d+)?")
+# A spreadsheet's error, such as #DIV/0!, starts no comment. Code fences come with pasted text.
+_COMMENT = re.compile(r"(?<!\S)(?:#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])|//|```).*")
 
 
 class Row(NamedTuple):
@@ -24,14 +27,18 @@ class Row(NamedTuple):
 
 def content_lines(text: str) -> list[tuple[int, str]]:
     """Numbered lines, less comments and lines with nothing but separators."""
-    lines = (
-        re.sub(r"(?:^|(?<=\s))(?:#(?![A-Z])|//).*|^#.*", "", line) for line in text.split("\n")
-    )
+    lines = (_COMMENT.sub("", line) for line in text.split("\n"))
     return [
         (number, line)
         for number, line in enumerate(lines, 1)
         if line.strip(' \t,;|"') and not re.fullmatch(r'"?sep=.*|[-=|: ]{3,}', line)
     ]
+
+
+def joined(lines: list[tuple[int, str]]) -> str:
+    """The text again, with each line at its own number."""
+    numbers = pairwise([1, *(number for number, _ in lines)])
+    return "".join("\n" * (b - a) + line for (a, b), (_, line) in zip(numbers, lines, strict=True))
 
 
 def rows_of(lines: list[tuple[int, str]]) -> list[Row]:
@@ -90,6 +97,8 @@ class Numbers:
                 f"{text!r} could be a decimal or thousands; use a decimal point throughout,"
                 " and no thousands separator"
             )
+        if re.fullmatch(r"\([\d., ]+\)", text):
+            raise InputError(f"{text} is negative to a spreadsheet; write it with a sign")
         if _COMMA_DECIMAL.fullmatch(text):
             text = re.sub(r"[. ]", "", text).replace(",", ".")
         elif _POINT_DECIMAL.fullmatch(text):

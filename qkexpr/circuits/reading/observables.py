@@ -6,7 +6,15 @@ from typing import Any
 
 from qiskit.quantum_info import SparsePauliOp
 
-from qkexpr.circuits.reading.cells import Numbers, Row, content_lines, heading, is_number, rows_of
+from qkexpr.circuits.reading.cells import (
+    Numbers,
+    Row,
+    content_lines,
+    heading,
+    is_number,
+    joined,
+    rows_of,
+)
 from qkexpr.circuits.reading.files import (
     FilePath,
     as_text,
@@ -58,10 +66,7 @@ def parse_observable(text: str, qubits: int | None = None) -> SparsePauliOp:
 
 def _from_python(lines: list[tuple[int, str]]) -> list[Term]:
     """JSON, or what Python prints; no terms if it is neither."""
-    by_number = dict(lines)
-    text = "\n".join(
-        by_number.get(number, "") for number in range(1, max(by_number, default=0) + 1)
-    )
+    text = joined(lines)
     if printed := _PRINTED_OPERATOR.fullmatch(text.strip()):
         text = f"{{'labels': {printed[1]}, 'weights': {printed[2]}}}"
     if not _JSON_START.match(text.lstrip()):
@@ -86,7 +91,7 @@ def _entries_of_map(value: dict, text: str) -> list:
         if len(set(map(len, value.values()))) > 1:
             raise InputError(f"{name_list(value)} differ in length")
         return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    others = [str(key) for key in value if key != "" and not is_pauli(key)]
+    others = [str(key) for key in value if not is_pauli(key)]
     if others and (key := _key_of_terms(value)):
         # Keys beside the terms often change their meaning: an energy offset, a qubit mapping.
         line = text.count("\n", 0, max(0, text.find(f'"{key}"'))) + 1
@@ -126,7 +131,7 @@ def _entry(entry: Any, place: str) -> Term:
             raise InputError(f"expected a label and a weight, got {excerpt(entry)}")
         flipped = is_pauli(entry[1]) or not isinstance(entry[0], str)
         pauli, weight = entry[::-1] if flipped else entry
-        if not isinstance(pauli, str):
+        if not isinstance(pauli, str) or not pauli.strip():
             raise InputError(f"{excerpt(entry)} has no Pauli string")
         return Term(pauli, _weight(weight), place)
 
@@ -166,12 +171,11 @@ def _from_lines(lines: list[tuple[int, str]]) -> list[Term]:
     rows = rows_of(lines)
     if not first or not rows:
         return []
-    if len(cells := rows[0].cells) == 2:
-        if is_pauli(cells[0]) and is_number(cells[1]):
-            return [*_from_table(rows, {"pauli": 0, "weight": 1}, 2)]
-        if is_number(cells[0]) and is_pauli(cells[1]) and re.search('[,;|"]', lines[0][1]):
-            return [*_from_table(rows, {"pauli": 1, "weight": 0}, 2)]
-    if re.search("[,;|]", lines[0][1]):
+    cells, separated = rows[0].cells, re.search('[,;|"]', lines[0][1])
+    if len(cells) == 2 and (separated or (is_pauli(cells[0]) and is_number(cells[1]))):
+        place = int(is_pauli(cells[1]) or is_number(cells[0]))
+        return [*_from_table(rows, {"pauli": place, "weight": 1 - place}, 2)]
+    if separated:
         raise InputError(
             f"line {first}: expected a label and a weight, got {excerpt(cells)}; a table with"
             " further columns needs a header with 'label' and 'weight'"

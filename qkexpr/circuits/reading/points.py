@@ -11,7 +11,15 @@ from qiskit import QuantumCircuit
 
 from qkexpr.arrays import Floats
 from qkexpr.circuits.points import expand_name, resolve_points
-from qkexpr.circuits.reading.cells import Numbers, Row, content_lines, heading, is_number, rows_of
+from qkexpr.circuits.reading.cells import (
+    Numbers,
+    Row,
+    content_lines,
+    heading,
+    is_number,
+    joined,
+    rows_of,
+)
 from qkexpr.circuits.reading.files import (
     EXPORTED_ELEMENT,
     FilePath,
@@ -52,8 +60,10 @@ def parse_points(text: str, circuit: QuantumCircuit | None) -> Points:
     """Read `0.1,pi/2`, `[0.1 0.2]`, `a=0.1,b=2` or JSON."""
     text = plain_typing(text).strip()
     with located("at"):
+        if re.match(r"\{|\[\s*[\[{]", text):
+            return _fitted(_from_json(structured(text)), circuit)
         if "=" not in text:
-            return _fitted(_from_text(text, _names(circuit)), circuit)
+            return _fitted(np.array(_listed(text)), circuit)
         # A vector takes all the values up to the next name.
         start, *parts = re.split(r"(?:^|[,;\s])\s*([^,;\s=]+)\s*=", text)
         if start:
@@ -68,11 +78,12 @@ def _names(circuit: QuantumCircuit | None) -> list[str]:
 
 def _fitted(points: Points, circuit: QuantumCircuit | None) -> Points:
     """Check against the circuit. A name left out keeps the value that `free_angles` recorded."""
-    if circuit is None:
-        return points
     names = _names(circuit)
     if isinstance(points, np.ndarray):
-        points = points[:, None] if len(names) == 1 < len(points) and points.ndim == 1 else points
+        points = _bare(points, len(names))
+    if circuit is None:
+        return points
+    if isinstance(points, np.ndarray):
         resolve_points(points, names)
         return points
     known = dict.fromkeys(names)
@@ -104,29 +115,28 @@ def _from_npy(content: bytes) -> Floats:
         raise InputError(f"not a .npy array of numbers: {error}") from error
     if array.dtype.kind not in "fiu":
         raise InputError(f"the array must hold real numbers, not {array.dtype}")
-    return _bare(array.astype(float))
+    return array.astype(float)
 
 
-def _bare(values: Floats) -> Floats:
-    """A single row or column is one point."""
+def _bare(values: Floats, parameters: int) -> Floats:
+    """A single row is one point, and so is a single column unless one value makes a point."""
     if values.ndim > 2 or not values.size:
         raise InputError(f"expected one point or a table of points, got shape {values.shape}")
-    return values.ravel() if values.ndim < 2 or 1 in values.shape else values
+    single = values.ndim < 2 or len(values) == 1 or values.shape[1] == 1 != parameters
+    return values.ravel() if single else values
 
 
 def _from_text(text: str, names: Sequence[str]) -> Points:
-    text = re.sub(r"^\s*array\((.*)\)\s*$", r"\1", text, flags=re.DOTALL)
-    if re.fullmatch(r"\s*[\[(][^\[\]{}()\"']*[\])]\s*", text):
-        return _bare(np.array(_listed(text)))
-    if text.lstrip().startswith(("{", "[")):
-        return _from_json(structured(text))
-    # np.savetxt puts its header in a comment.
     first, _, rest = text.partition("\n")
     if first.startswith("#") and {*re.findall(r"[^#\s,;]+", first)} == {*names} != set():
-        text = f"{first.lstrip('# ')}\n{rest}"
-    lines = [
-        (n, re.sub(r"^(\S+?)\s*[=:]\s*(\S+)\s*$", r"\1 \2", s)) for n, s in content_lines(text)
-    ]
+        text = f"{first.lstrip('# ')}\n{rest}"  # np.savetxt puts its header in a comment
+    lines = content_lines(text)
+    text = re.sub(r"^\s*array\((.*)\)\s*$", r"\1", joined(lines), flags=re.DOTALL)
+    if re.fullmatch(r"\s*[\[(][^\[\]{}()\"']*[\])]\s*", text):
+        return np.array(_listed(text))
+    if text.lstrip().startswith(("{", "[")):
+        return _from_json(structured(text))
+    lines = [(n, re.sub(r"^([^\s,;]+?)\s*[=:]\s*(\S+)\s*$", r"\1 \2", s)) for n, s in lines]
     return _from_table(rows_of(lines), names)
 
 
@@ -148,7 +158,7 @@ def _from_json(value: Any) -> Points:
     if not isinstance(value, list | tuple):
         raise InputError(f"expected a list or a map of values, got {excerpt(value)}")
     if not value or not all(isinstance(row, dict) for row in value):
-        return _bare(_numbers(value, "the list"))
+        return _numbers(value, "the list")
     rows = [{name: _numbers(entry, name) for name, entry in row.items()} for row in value]
     for count, row in enumerate(rows, 1):
         if row.keys() != rows[0].keys():
@@ -204,7 +214,7 @@ def _from_table(rows: list[Row], names: Sequence[str]) -> Points:
     if all(map(str.isdigit, labels)) or (len(labels) == 1 < len(names)):
         if labels[1:] and labels != [*map(str, range(len(labels)))]:
             raise InputError(f"line {rows[0].line}: the columns need names, or the order 0, 1, 2")
-        return _bare(np.array([column(place) for place in places]).T)
+        return np.array([column(place) for place in places]).T
     chosen = _parameter_columns([*zip(labels, places, strict=True)], names)
     table = pd.DataFrame(_mapping([(name, column(place)) for name, place in chosen]))
     return table if len(table) > 1 else table.iloc[0].to_dict()
@@ -237,4 +247,9 @@ def _split_header(rows: list[Row], names: Sequence[str]) -> tuple[list[str], lis
     decimals = any("." in cell for row in rows[start + 1 :] for cell in row.cells)
     if counted and decimals and len(first) > 1:
         return first, rows[start + 1 :]
-    return rows[start - 1].cells if start else [], rows[start:]
+    above = rows[start - 1].cells if start else []
+    if len(above) == 1 < len(first) and above[0] not in known and not re.search(r"\d", above[0]):
+        above = []  # a title
+    if start > 1 and any(re.search(r"^[-+.]?\d", cell) for cell in above):
+        start, above = start - 1, rows[start - 2].cells  # mistyped values, to be reported
+    return above, rows[start:]

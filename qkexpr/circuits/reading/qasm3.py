@@ -1,11 +1,13 @@
 """OpenQASM 3, through Qiskit's importer with its silent faults and its gaps mended."""
 
 import dataclasses
+import io
 import math
 import operator
 import re
 from collections import ChainMap
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from typing import Any
 
 import openqasm3
@@ -47,7 +49,8 @@ def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
             f"OpenQASM 3 is limited to {MAX_STATEMENTS:,} statements; save the circuit as QPY"
         )
     try:
-        program = openqasm3.parse(text)
+        with redirect_stderr(io.StringIO()):  # the parser prints each error, then raises it
+            program = openqasm3.parse(text)
     except QASM3ParsingError as error:
         raise InputError(_syntax_fault(error)) from error
     except AttributeError as error:  # how the parser fails on nothing but comments
@@ -205,6 +208,8 @@ class _Converter(ConvertVisitor):
             raise ValueError(f"circuits are limited to {MAX_GATES:,} gates")
 
     def visit_QuantumMeasurementStatement(self, node: Any, context: State) -> State:
+        if not isinstance(node.measure, ast.QuantumMeasurement):
+            raise ValueError("invalid OpenQASM 3: expected a gate or a measurement")
         qubits = self._resolve_qarg(node.measure.qubit, context)
         context.circuit.add_bits([bit := Clbit()])  # no result is ever read
         for qubit in [qubits] if isinstance(qubits, Qubit) else qubits:

@@ -15,7 +15,7 @@ from qkexpr.circuits.reading.files import FilePath
 from qkexpr.circuits.reading.observables import load_observable, parse_observable
 from qkexpr.circuits.reading.points import Points, load_points, parse_points
 from qkexpr.circuits.reading.terms import is_pauli
-from qkexpr.errors import InputError, name_list, unknown_name
+from qkexpr.errors import InputError, QkexprWarning, name_list, unknown_name
 
 
 def circuit_from(
@@ -80,6 +80,7 @@ def check_bare_order(circuit: QuantumCircuit) -> None:
         warnings.warn(
             f"the values go to {name_list(names)}, in Qiskit's order, which is not the order of"
             " the file; name them to be sure",
+            QkexprWarning,
             stacklevel=2,
         )
 

@@ -52,7 +52,9 @@ def terms_of_sum(text: str, place: str) -> Iterator[Term]:
                 " 0.5*ZZ - XI or 0.5 [Z0 Z1] + 2 [X1]"
             )
         try:
-            weight = _NUMBERS.complex(term["weight"] or "1") * float(term["factor"] or 1)
+            weight = _NUMBERS.complex((term["weight"] or "1").strip("()")) * float(
+                term["factor"] or 1
+            )
             weight /= float(term["divisor"] or 1)
         except (InputError, ZeroDivisionError) as error:
             raise InputError(f"{place}: {error}") from None
