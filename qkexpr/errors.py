@@ -4,6 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from math import isfinite
 from numbers import Real
+from pathlib import Path
 
 
 class QkexprError(Exception):
@@ -12,6 +13,12 @@ class QkexprError(Exception):
 
 class InputError(QkexprError, ValueError):
     """The request is wrong, ambiguous or past a stated limit."""
+
+
+class RunPending(QkexprError):
+    """With `wait=False`: the jobs are sent, and their results are not all in."""
+
+    folder: Path  # to pass to `resume`
 
 
 class QkexprWarning(UserWarning):

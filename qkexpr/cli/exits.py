@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import click
 
-from qkexpr.errors import QkexprError
+from qkexpr.errors import QkexprError, RunPending
 from qkexpr.text import printable
 
 REFUSED = 2
@@ -26,18 +26,28 @@ def run_command(command: click.Command, argv: Sequence[str] | None, name: str) -
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return 0
-    except click.Abort:
+    except click.Abort as error:
+        tell(_with_notes("Interrupted.", error.__cause__))
         return INTERRUPTED
+    except RunPending as pending:
+        tell(_with_notes(f"{pending}.", pending))
+        return 0
     except click.ClickException as error:
         message = error.format_message()
     except QkexprError as error:
-        message = str(error)
+        message = _with_notes(str(error), error)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = _with_notes(message, error)
     except MemoryError:
         message = "out of memory; ask for fewer qubits, states or repeats"
     tell(f"error: {message}")
     return REFUSED
+
+
+def _with_notes(message: str, error: BaseException | None) -> str:
+    """An error that leaves a run unfinished has a note on how to continue it."""
+    return "\n".join([message, *getattr(error, "__notes__", ())])
 
 
 def tell(message: str) -> None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from qkexpr.cli.exits import tell
 from qkexpr.errors import InputError, check_count
 
 if TYPE_CHECKING:
@@ -115,6 +114,18 @@ max_qpu_seconds_option = click.option(
     "--max-qpu-seconds", type=click.FloatRange(min=0), help="Refuse a run priced above this."
 )
 
+wait_option = click.option(
+    "--no-wait",
+    "wait",
+    flag_value=False,
+    default=None,
+    help="Send the jobs to IBM and return; `qkexpr resume` collects them.",
+)
+instance_option = click.option(
+    "--instance", metavar="NAME|CRN", help="IBM instance. A paid one is used only when named."
+)
+folder_argument = click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+
 
 def backend_option(default: str | None = None) -> Callable[[Command], Command]:
     return click.option(
@@ -185,6 +196,8 @@ class RunFlags:
     dry_run: bool
     max_qpu_seconds: float | None
     format: str
+    wait: bool | None = None
+    instance: str | None = None
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -200,11 +213,7 @@ def run_options(command: Command) -> Command:
     @functools.wraps(command)
     def collect(**options: Any) -> Any:
         flags = {name: options.pop(name) for name in RunFlags.__dataclass_fields__}
-        try:
-            return command(run=RunFlags(**flags), **options)
-        except KeyboardInterrupt:
-            tell("\nInterrupted. The same command continues the run.")
-            raise
+        return command(run=RunFlags(**flags), **options)
 
     return stack(
         backend_option(),
@@ -212,5 +221,7 @@ def run_options(command: Command) -> Command:
         out_option,
         click.option("--dry-run", is_flag=True, help="Print the price, and run nothing."),
         max_qpu_seconds_option,
+        wait_option,
+        instance_option,
         format_option,
     )(collect)

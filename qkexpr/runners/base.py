@@ -1,7 +1,7 @@
 """What every runner offers to the driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -70,9 +70,16 @@ class Runner(ABC):
         """Manifest entries on what has run so far, such as the layout and the calibration."""
         return {}
 
-    def begin(
-        self, price: Callable[[], Price], cap: float | None, folder: "RunFolder | None"
-    ) -> None:
+    def configure(self, options: Mapping[str, Any]) -> None:
+        """Take the run's options, before anything else."""
+        for name in ("instance", "runtime_options"):
+            if options.get(name):
+                raise InputError(f"{name} applies to IBM's backends only, not to {self.name}")
+
+    def attach(self, folder: "RunFolder") -> None:  # noqa: B027
+        """Learn the folder of a run that measures, before the experiment plans anything."""
+
+    def begin(self, price: Callable[[], Price], cap: float | None) -> None:
         """The last chance to refuse, before the first round. `price` bounds the whole run."""
         if cap is not None and (seconds := price().qpu_seconds) > cap:
             raise InputError(

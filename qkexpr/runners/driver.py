@@ -1,9 +1,10 @@
 """The one place where experiments are priced, run, stored and continued."""
 
 import secrets
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from math import inf
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -38,6 +39,9 @@ class RunOptions(TypedDict, total=False):
     dry_run: bool
     max_qpu_seconds: float | None
     progress: bool | None
+    wait: bool  # False raises `RunPending` in place of waiting for IBM's queue
+    instance: str | None  # IBM's: a name or a CRN
+    runtime_options: Mapping[str, Any] | None  # of IBM's primitive, such as twirling
 
 
 @dataclass
@@ -79,6 +83,7 @@ def conduct(
     """
     seed, cap = _checked(options)
     runner = resolve_backend(options.get("backend"), options.get("noise"), shots=shots or plans)
+    runner.configure(options)
     progress = Progress(request.kind, options.get("progress"))
     run = Run(runner, secrets.randbits(53) if seed is None else seed, progress)
     if options.get("dry_run"):
@@ -92,10 +97,12 @@ def conduct(
     path = Path(out) if isinstance(out, str | PathLike) else None
     named = isinstance(options.get("backend"), str | None) and options.get("noise") is None
     new = {"seed": run.seed, "backend": runner.name, "replayable": named or runner.remote}
-    with claim(path, request, request.digest(runner.identity), seed, new) as folder:
+    with claim(path, request, request.digest(runner.identity), seed, new, runner.remote) as folder:
         if folder.manifest["complete"]:
             return load_run(folder.path).results
         run.seed, run.folder = folder.manifest["seed"], folder
+        if shots:
+            runner.attach(folder)
         table = _perform(request, experiment, run, cap)
         folder.update(**runner.record())
         folder.finish(table, run.kept)
@@ -107,8 +114,10 @@ def _checked(options: RunOptions) -> tuple[int | None, float | None]:
     for name in options:
         check_choice("option", name, RunOptions.__annotations__)
     seed, cap = options.get("seed"), options.get("max_qpu_seconds")
-    if cap is not None and not (isinstance(cap, Real) and cap > 0):
+    if cap is not None and not (isinstance(cap, Real) and 0 < float(cap) < inf):
         raise InputError(f"max_qpu_seconds must be a positive number, got {cap!r}")
+    if not isinstance(options.get("runtime_options") or {}, Mapping):
+        raise InputError("runtime_options must map the primitive's option names to values")
     return None if seed is None else check_count("seed", seed, 0, 2**63 - 1), cap
 
 
@@ -138,7 +147,7 @@ def _perform(request: Request, experiment: Experiment, run: Run, cap: float | No
 def _drive(steps: Steps, run: Run, cap: float | None) -> pd.DataFrame:
     try:
         current = first = next(steps)
-        run.runner.begin(lambda: _price(run.runner, first), cap, run.folder)
+        run.runner.begin(lambda: _price(run.runner, first), cap)
         rounds = [(first.tasks, 1), *first.forecast]
         run.progress.total = sum(times * task.total_shots for ts, times in rounds for task in ts)
         number = 0

@@ -20,7 +20,7 @@ _MOST_RUNGS = 5
 def fewest_jobs(needs: Ints) -> list[int]:
     """The shortest ladder that does not bury the jobs in rows: on hardware, a job costs seconds."""
     values, counts = np.unique(needs, return_counts=True)
-    sane = 2000 + 8 * len(needs) + 2 * int(needs.sum()) // TURN_SHOTS
+    sane = 2000 + 32 * len(needs) + 2 * int(needs.sum()) // TURN_SHOTS
     for ladders in _candidates(values, float(needs.mean())):
         rows, ladder = min((_rows(ladder, values, counts), ladder) for ladder in ladders)
         if rows <= sane:

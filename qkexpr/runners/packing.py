@@ -67,12 +67,21 @@ class _Series(NamedTuple):
 class Packing:
     """Samples are numbered by task, cell, origin and, for an Estimator, draw and repeat.
 
-    `local` packs for a simulator, where jobs are free and nothing drifts.
+    `local` packs for a simulator, where jobs are free and nothing drifts. Otherwise no job
+    has more than `most` shots.
     """
 
-    def __init__(self, tasks: Sequence[Task], *, estimator: bool = False, local: bool = False):
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        *,
+        estimator: bool = False,
+        local: bool = False,
+        most: int = MOST_JOB_SHOTS,
+    ):
         self.tasks = tasks
         self._local = local
+        self._most_shots = _MOST_LOCAL_SHOTS if local else most
         needs = [_needs(task, estimator) for task in tasks]
         self._shapes = [need.shape for need in needs]
         self.first_sample = np.cumsum([0, *(need.size for need in needs)])  # of each task
@@ -144,15 +153,14 @@ class Packing:
     def _plan(self) -> Iterator[_Series]:
         widest = max((task.template.columns for task in self.tasks), default=0)
         most_rows = max(1, _MOST_JOB_BYTES // 2 // (_ANGLE_BYTES * (widest + 1)))
-        most_shots = _MOST_LOCAL_SHOTS if self._local else MOST_JOB_SHOTS
         for samples in self._bundles():
             needs = self.needs[samples]
             if self._local:
-                ladder, most_rows = ladders.fewest_rows(needs, most_shots), _MOST_LOCAL_ROWS
+                ladder, most_rows = ladders.fewest_rows(needs, self._most_shots), _MOST_LOCAL_ROWS
             else:
                 ladder = ladders.fewest_jobs(needs)
             for shots, times in ladders.copies(ladder, needs):
-                jobs = -(-int(times.sum()) // min(most_rows, most_shots // shots))
+                jobs = -(-int(times.sum()) // min(most_rows, self._most_shots // shots))
                 yield _Series(shots, samples[times > 0], times[times > 0], jobs)
 
     def _bundles(self) -> list[Ints]:

@@ -20,7 +20,7 @@ class RoundStore:
         if not self._path(number).exists():
             return None
         with np.load(self._path(number)) as stored:
-            if stored["fingerprint"] != _fingerprint(tasks):
+            if stored["fingerprint"] != fingerprint(tasks):
                 raise QkexprError(
                     f"{self._path(number)} holds other circuits than this version of qkexpr plans;"
                     " finish the run with the version in its manifest, or choose another folder"
@@ -46,14 +46,14 @@ class RoundStore:
             if value is not None
         }
         content = io.BytesIO()
-        np.savez_compressed(content, fingerprint=_fingerprint(tasks), **arrays)
+        np.savez_compressed(content, fingerprint=fingerprint(tasks), **arrays)
         write_atomically(self._path(number), content.getvalue())
 
     def _path(self, number: int) -> Path:
         return self._folder / f"{number:06d}.npz"
 
 
-def _fingerprint(tasks: Sequence[Task]) -> str:
+def fingerprint(tasks: Sequence[Task]) -> str:
     digest = hashlib.sha256()
     for task in tasks:
         # Rounded, since the last bits of an optimiser's path may differ between processors.

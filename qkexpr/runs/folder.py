@@ -4,7 +4,7 @@ import io
 import json
 import platform
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import count
@@ -15,10 +15,11 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from qiskit import qpy
 
-from qkexpr.errors import InputError, QkexprError
+from qkexpr.errors import InputError, QkexprError, RunPending
 from qkexpr.runs.files import write_atomically
+from qkexpr.runs.ledger import LEDGER
 from qkexpr.runs.request import Request, plain
-from qkexpr.runs.stored import CIRCUITS, FORMAT, MANIFEST, RESULTS, read_manifest
+from qkexpr.runs.stored import CIRCUITS, FORMAT, MANIFEST, RESULTS, how_to_resume, read_manifest
 from qkexpr.runs.tables import write_table
 
 DEFAULT_PARENT = Path("qkexpr-runs")
@@ -45,30 +46,67 @@ class RunFolder:
 
 @contextmanager
 def claim(
-    path: Path | None, request: Request, digest: str, seed: int | None, new: Mapping[str, Any]
+    path: Path | None,
+    request: Request,
+    digest: str,
+    seed: int | None,
+    new: Mapping[str, Any],
+    paid: bool = False,
 ) -> Iterator[RunFolder]:
     """Lock the folder of this request, which is made with the manifest entries `new` if need be.
 
-    Without a `path`, that is an unfinished run under `DEFAULT_PARENT`, or else a fresh one.
+    Without a `path`, that is an unfinished run under `DEFAULT_PARENT`, or else a fresh one. A run
+    that is `paid` for is never begun beside its twin in another process. A new folder whose run
+    fails before it has stored or sent anything is removed again.
     """
-    path = path or _default_path(request.kind, digest, seed)
-    _check_is_ours(path)
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / _LOCK, blocking=False).acquire()
-    except Timeout:
-        raise QkexprError(f"another process is working on the run folder {path}") from None
+    for place in [path] if path else _default_paths(request.kind, digest, seed):
+        _check_is_ours(place)
+        made = [folder for folder in (place, *place.parents) if not folder.exists()]
+        place.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(place / _LOCK, blocking=False).acquire()
+            break
+        except Timeout:
+            if path or paid:
+                raise QkexprError(f"another process is working on the run folder {place}") from None
     with lock:
-        if not (path / MANIFEST).exists():
-            yield _create(path, request, {"digest": digest, **new})
-            return
-        manifest = read_manifest(path)
-        if not _is_same(manifest, digest, seed):
+        fresh = not (place / MANIFEST).exists()
+        manifest = {} if fresh else read_manifest(place)
+        if not fresh and not _is_same(manifest, digest, seed):
             raise InputError(
-                f"{path} holds another run ({_difference(manifest, request, seed, new)});"
+                f"{place} holds another run ({_difference(manifest, request, seed, new)});"
                 " choose another folder"
             )
-        yield RunFolder(path, manifest)
+        try:
+            if fresh:
+                manifest = _create(place, request, {"digest": digest, **new}).manifest
+            yield RunFolder(place, manifest)
+        except BaseException as error:
+            if fresh and isinstance(error, Exception) and _holds_only_the_request(place):
+                _remove(place, made)
+            elif (place / MANIFEST).exists():
+                _point_to(place, error)
+            raise
+
+
+def _holds_only_the_request(path: Path) -> bool:
+    return all(file.name in (MANIFEST, CIRCUITS) or file.name[0] == "." for file in path.iterdir())
+
+
+def _remove(path: Path, made: list[Path]) -> None:
+    with suppress(OSError):
+        for name in (MANIFEST, CIRCUITS, _LOCK):
+            (path / name).unlink(missing_ok=True)
+        for folder in made:
+            folder.rmdir()
+
+
+def _point_to(path: Path, error: BaseException) -> None:
+    if isinstance(error, RunPending):
+        error.folder = path
+    if isinstance(error, KeyboardInterrupt) and (path / LEDGER).exists():
+        error.add_note("The jobs that were sent keep running.")
+    error.add_note(how_to_resume(path))
 
 
 def _create(path: Path, request: Request, entries: Mapping[str, Any]) -> RunFolder:
@@ -92,14 +130,15 @@ def _check_is_ours(path: Path) -> None:
         raise InputError(f"{path} is not empty and is not a run folder; choose a new folder")
 
 
-def _default_path(kind: str, digest: str, seed: int | None) -> Path:
+def _default_paths(kind: str, digest: str, seed: int | None) -> Iterator[Path]:
+    """The unfinished runs of this request, and then unused folders."""
     stem = f"{kind.replace('_', '-')}-{digest[:8]}"
     for manifest_path in sorted(DEFAULT_PARENT.glob(f"{stem}*/{MANIFEST}")):
         manifest = read_manifest(manifest_path.parent)
         if not manifest["complete"] and _is_same(manifest, digest, seed):
-            return manifest_path.parent
+            yield manifest_path.parent
     paths = (DEFAULT_PARENT / f"{stem}-{number}" for number in count(1))
-    return next(path for path in paths if not (path / MANIFEST).exists())
+    yield from (path for path in paths if not (path / MANIFEST).exists())
 
 
 def _is_same(manifest: Mapping[str, Any], digest: str, seed: int | None) -> bool:

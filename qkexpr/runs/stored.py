@@ -1,6 +1,7 @@
 """Reading a run folder."""
 
 import json
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -38,7 +39,7 @@ class StoredRun:
     def results(self) -> pd.DataFrame:
         """The table that the call returned."""
         if RESULTS not in self.tables:
-            raise InputError(f"{self.path} is unfinished; continue it with `qkexpr resume`")
+            raise InputError(f"{self.path} is unfinished. {how_to_resume(self.path)}")
         return self.tables[RESULTS]
 
     @cached_property
@@ -69,6 +70,10 @@ class StoredRun:
 def load_run(folder: str | PathLike[str]) -> StoredRun:
     """Open a run folder, offline: see `.results`, `.tables`, `.manifest` and `.circuit`."""
     return StoredRun(Path(folder), read_manifest(Path(folder)))
+
+
+def how_to_resume(folder: Path) -> str:
+    return f"To continue: qkexpr resume {shlex.quote(str(folder))}"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

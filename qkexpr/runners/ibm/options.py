@@ -60,6 +60,14 @@ def adds_circuits(options: Options) -> bool:
     return twirled or (isinstance(options, EstimatorOptions) and options.resilience.zne_mitigation)
 
 
+def most_growth(options: Options) -> int:
+    """A bound on the factor by which mitigation multiplies a large job's shots."""
+    if not isinstance(options, EstimatorOptions) or not adds_circuits(options):
+        return 1
+    factors = options.resilience.zne.noise_factors if options.resilience.zne_mitigation else [1]
+    return 1 + (3 if factors == "auto" else len(factors))
+
+
 def for_job(options: Options, shots: int, tags: list[str], seconds: float | None) -> Options:
     options = deepcopy(options)
     options.environment.job_tags = tags

@@ -11,7 +11,7 @@ from qkexpr.arrays import Ints
 from qkexpr.runners.aer import device_moments
 from qkexpr.runners.base import Price, Runner, Ticket
 from qkexpr.runners.devices import Device
-from qkexpr.runners.packing import Job, Packing, Setting
+from qkexpr.runners.packing import MOST_JOB_SHOTS, Job, Packing, Setting
 from qkexpr.runners.primitives.estimated import Estimated, refuse_verdicts
 from qkexpr.runners.primitives.exchange import Exchange, Raw
 from qkexpr.runners.primitives.sampled import Sampled
@@ -22,6 +22,11 @@ class PrimitiveRunner(Runner):
     one_shot_count = True
     estimator: bool
     local = False  # a simulator, on which jobs are free
+
+    @property
+    def job_shots(self) -> int:
+        """The most that one job may hold on hardware."""
+        return MOST_JOB_SHOTS
 
     @abstractmethod
     def device_for(self, tasks: Sequence[Task]) -> Device: ...
@@ -35,7 +40,9 @@ class PrimitiveRunner(Runner):
         return placed.measured(setting.basis), placed.columns
 
     def exchange(self, tasks: Sequence[Task]) -> Exchange:
-        packing = Packing(tasks, estimator=self.estimator, local=self.local)
+        if self.estimator:
+            refuse_verdicts(tasks)
+        packing = Packing(tasks, estimator=self.estimator, local=self.local, most=self.job_shots)
         device = self.device_for(tasks)
         compiler = cache(lambda setting: self.compile(device, packing.settings[setting]))
         return (Estimated if self.estimator else Sampled)(packing, compiler)

@@ -46,7 +46,6 @@ class _Terms:
 class Estimated(Exchange):
     def __init__(self, packing: Packing, compiler: Compiler):
         super().__init__(packing, compiler)
-        refuse_verdicts(packing.tasks)
         self._terms = [_Terms() for _ in packing.settings]
         self._scores = [
             [self._read_scores(task, settings, draw.scores) for draw in task.draws]

@@ -30,7 +30,7 @@ class Exchange(ABC):
     def __init__(self, packing: Packing, compiler: Compiler):
         self.packing = packing
         self.compiler = compiler
-        self._shots_run = np.zeros_like(packing.needs)
+        self._shots_run = np.zeros(len(packing.needs))
 
     @abstractmethod
     def pubs(self, job: Job) -> list[Any]: ...
@@ -81,7 +81,7 @@ class Exchange(ABC):
         """A draw's share of the shots that ran, which are more than asked only under mitigation."""
         samples = self.packing.samples_of(task)
         needed = int(self.packing.needs[samples].sum())
-        return asked * int(self._shots_run[samples].sum()) // max(needed, 1)
+        return asked * round(self._shots_run[samples].sum()) // max(needed, 1)
 
 
 def takes_rows(circuit: QuantumCircuit) -> bool:

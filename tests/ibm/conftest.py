@@ -1,0 +1,1 @@
+from tests.ibm.fixtures import ibm  # noqa: F401
