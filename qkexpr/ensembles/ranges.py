@@ -75,7 +75,9 @@ def parameter_sampler(
 ) -> ParameterSampler:
     """Sample `wrt`, or else every parameter that `at` leaves out, each over its full period."""
     names = lowered.angles.names
-    sampled = _left_out(at, names) if wrt is None else sorted(resolve_wrt(wrt, names))
+    sampled = left_out(at, names) if wrt is None else sorted(resolve_wrt(wrt, names))
+    if names and not sampled:
+        raise InputError("at fixes every parameter, so none is left to sample; name some in wrt")
     point = resolve_point(at, names, optional=sampled).tolist()
     free = dict.fromkeys(names[place] for place in sampled)
     chosen = _chosen_ranges(ranges, names, free)
@@ -88,7 +90,8 @@ def parameter_sampler(
     )
 
 
-def _left_out(at: Values | None, names: Sequence[str]) -> list[int]:
+def left_out(at: Values | None, names: Sequence[str]) -> list[int]:
+    """The places of the parameters that `at` gives no value for."""
     if isinstance(at, list | tuple) and at and isinstance(at[0], Mapping):
         at = at[0]
     if isinstance(at, pd.DataFrame | pd.Series):
@@ -98,8 +101,6 @@ def _left_out(at: Values | None, names: Sequence[str]) -> list[int]:
         keys = [] if at is None else at if isinstance(at, Mapping) else names
     known = dict.fromkeys(names)
     given = {name for key in keys for name in expand_name(key, known)}
-    if names and len(given) == len(names):
-        raise InputError("at fixes every parameter, so none is left to sample; name some in wrt")
     return [place for place, name in enumerate(names) if name not in given]
 
 

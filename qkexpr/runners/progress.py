@@ -13,7 +13,7 @@ class Progress:
     def __init__(self, label: str, shown: bool | None, unit: str = "shot"):
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._shown = watched if shown is None else shown
-        self._label, self._unit = label, unit
+        self._label, self.unit = label, unit
         self._start = monotonic()
         self._bar: Any = None
         self.done = self.total = 0
@@ -25,7 +25,7 @@ class Progress:
         if self._bar is None:
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=self._label, unit=self._unit, unit_scale=True, leave=False)
+            self._bar = tqdm(desc=self._label, unit=self.unit, unit_scale=True, leave=False)
         self._bar.total = max(self.total, self.done)
         self._bar.update(self.done - self._bar.n)
 
