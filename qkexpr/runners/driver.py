@@ -81,7 +81,7 @@ def conduct(
 
     `shots` says whether it measures anything. One that only `plans` for a device may name it too.
     """
-    seed, cap = _checked(options)
+    seed, cap = checked_options(options)
     runner = resolve_backend(options.get("backend"), options.get("noise"), shots=shots or plans)
     runner.configure(options)
     progress = Progress(request.kind, options.get("progress"))
@@ -110,7 +110,8 @@ def conduct(
     return table
 
 
-def _checked(options: RunOptions) -> tuple[int | None, float | None]:
+def checked_options(options: RunOptions) -> tuple[int | None, float | None]:
+    """The seed and the cap."""
     for name in options:
         check_choice("option", name, RunOptions.__annotations__)
     seed, cap = options.get("seed"), options.get("max_qpu_seconds")

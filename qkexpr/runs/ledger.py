@@ -111,6 +111,11 @@ class Ledger:
         """Whether every job that is known has ended."""
         return all(entry.status in ENDED for entry in self.entries())
 
+    def sent_seconds(self) -> float:
+        """The estimates of the orders that need no further job."""
+        covered = {entry.tag for entry in self.entries() if entry.status not in LOST}
+        return sum(order.seconds for order in self.orders() if order.tag in covered)
+
     def spent_seconds(self) -> float:
         """What was billed; for a job with no bill yet, its estimate, or its limit until it ends."""
         orders = {order.tag: order for order in self.orders()}

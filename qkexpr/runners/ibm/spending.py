@@ -7,7 +7,7 @@ from math import ceil, floor
 
 from qkexpr.errors import InputError
 from qkexpr.runners.base import Price
-from qkexpr.runs.ledger import ENDED, LOST, Ledger
+from qkexpr.runs.ledger import ENDED, Ledger
 
 _LONGEST_JOB = 10_800  # the highest limit that IBM takes
 _MARGIN = 1.5  # a yes allows this multiple of the estimate
@@ -46,9 +46,7 @@ class Spending:
         return max(floor(min(share + 1e-9, _LONGEST_JOB)), min(ceil(seconds), _LONGEST_JOB))
 
     def _needed(self, least: float) -> float:
-        covered = {entry.tag for entry in self._ledger.entries() if entry.status not in LOST}
-        sent = sum(order.seconds for order in self._ledger.orders() if order.tag in covered)
-        return max(least, self.price.qpu_seconds - sent)
+        return max(least, self.price.qpu_seconds - self._ledger.sent_seconds())
 
     def _waiting(self) -> float:
         live = {entry.tag for entry in self._ledger.entries() if entry.status not in ENDED}
