@@ -23,6 +23,7 @@ class Request:
     kind: str
     circuit: QuantumCircuit | Sequence[QuantumCircuit] | str
     arguments: Mapping[str, Any]
+    carried: Sequence[object] = ()  # what the result takes from the circuits' names and metadata
 
     @property
     def circuits(self) -> list[QuantumCircuit]:
@@ -42,7 +43,7 @@ class Request:
             (template.qubits, template.steps, angles.names, angles.formulas)
             for template, angles in map(lower, self.circuits)
         ]
-        return digest([self.to_json(), gates, backend])
+        return digest([self.to_json(), gates, backend, *self.carried])
 
 
 def digest(data: object) -> str:
