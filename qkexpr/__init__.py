@@ -43,6 +43,12 @@ if typing.TYPE_CHECKING:
     from qkexpr.runners.resuming import resume as resume
     from qkexpr.runners.resuming import status as status
     from qkexpr.runs.stored import load_run as load_run
+    from qkexpr.studies.sweeps.running import run_study as run_study
+    from qkexpr.plots.advice import plot_advice as plot_advice
+    from qkexpr.plots.comparison import plot_comparison as plot_comparison
+    from qkexpr.plots.comparison import plot_gradient_variance as plot_gradient_variance
+    from qkexpr.studies.advice import advise as advise
+    from qkexpr.studies.comparison import compare as compare
 else:
     _MODULE_OF = {
         alias.name: node.module

@@ -13,7 +13,10 @@ from qkexpr.errors import unknown_name
 COMMANDS = {
     "gradient": ("gradient:command", "Measure derivative estimators' errors against shots."),
     "expressibility": ("expressibility:command", "Score how close a circuit comes to Haar."),
+    "advise": ("advise:command", "Choose a rule, a plan and a shot count, spending no shots."),
+    "compare": ("compare:command", "Tabulate ansatzes by merit, trainability and cost."),
     "ansatz": ("ansatz:command", "List the built-in circuits, or draw a circuit."),
+    "run": ("run:command", "Sweep an experiment over the settings in a study file."),
     "status": ("status:command", "Show how a run and its hardware jobs stand."),
     "resume": ("resume:command", "Finish an interrupted or waiting run."),
     "cancel": ("cancel:command", "Cancel a run's hardware jobs."),

@@ -13,13 +13,16 @@ if TYPE_CHECKING:
 # the run's tables by name, "results" among them, and returns figures by file name.
 GALLERY: dict[str, str] = {
     # One line per kind.
+    "advise": "advice:figures",
     "bloch_vectors": "bloch:figures",
+    "compare": "comparison:figures",
     "derivatives": "derivatives:figures",
     "error_study": "errors:figures",
     "metric_tensor": "derivatives:figures",
     "expressibility": "fidelities:expressibility_figures",
     "fidelities": "fidelities:fidelity_figures",
     "fidelity_histogram": "fidelities:histogram_figures",
+    "run_study": "studies:figures",
 }
 
 

@@ -1,0 +1,1 @@
+"""Advice, comparisons and study files."""

@@ -1,0 +1,58 @@
+"""What a study may run, and the keys that each experiment takes, read from its signature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from inspect import Parameter, signature
+from typing import Any
+
+import pandas as pd
+
+import qkexpr
+from qkexpr.errors import check_choice
+from qkexpr.runners.driver import RunOptions
+
+EXPERIMENTS = (
+    "derivatives",
+    "metric_tensor",
+    "error_study",
+    "landscape",
+    "fidelities",
+    "expressibility",
+    "fidelity_histogram",
+    "bloch_vectors",
+    "minimize",
+    "advise",
+    "compare",
+)
+# Keys that say how a name or a file becomes a circuit, with their defaults.
+SHAPE = {"qubits": None, "layers": 1, "free_angles": False}
+# These belong to the study as a whole, or take an object that no file can hold.
+_NOT_PER_CELL = {"out", "dry_run", "progress", "max_qpu_seconds", "wait", "noise"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    function: Callable[..., pd.DataFrame]
+    subject: str  # the first argument: `circuit` or `circuits`
+    defaults: dict[str, Any]  # for every key; None where there is no default
+    required: tuple[str, ...]
+    samples: bool  # it draws the parameters that `at` leaves out
+    takes_haar: bool
+
+    @property
+    def takes_many(self) -> bool:
+        """It takes lists of circuits, widths and depths, and builds library circuits itself."""
+        return self.subject == "circuits"
+
+
+@cache
+def experiment_named(name: str) -> Experiment:
+    function = getattr(qkexpr, check_choice("experiment", name, EXPERIMENTS))
+    named = [p for p in signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
+    required = tuple(p.name for p in named if p.default is Parameter.empty)
+    own = {p.name: None if p.name in required else p.default for p in named}
+    keys = dict.fromkeys(RunOptions.__annotations__) | SHAPE | own
+    defaults = {key: value for key, value in keys.items() if key not in _NOT_PER_CELL}
+    takes_haar = {"circuit", "qubits"} <= own.keys()
+    return Experiment(function, named[0].name, defaults, required, "ranges" in own, takes_haar)

@@ -1,0 +1,78 @@
+"""A study's run folder. It holds the study and its inputs, so it can be continued anywhere."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from qkexpr.circuits.reading.files import located, read_bytes
+from qkexpr.errors import InputError
+from qkexpr.runs.files import write_atomically
+from qkexpr.runs.folder import DEFAULT_PARENT, RunFolder, claim
+from qkexpr.runs.request import Request, digest
+from qkexpr.runs.stored import MANIFEST, load_run
+
+KIND = "run_study"
+_INPUTS = "inputs"
+
+
+class Origin(NamedTuple):
+    """Where a study comes from: its file, or the copies in its own run folder."""
+
+    file: Path
+    content: bytes
+    inputs: Path  # where relative paths start
+    copies: Mapping[str, str]
+    overrides: Mapping[str, Any]
+    out: Path  # by default
+
+
+def origin_of(path: Path) -> Origin:
+    if not path.is_dir():
+        with located(path):
+            content = read_bytes(path)
+        return Origin(path, content, path.parent, {}, {}, path.parent / DEFAULT_PARENT / path.stem)
+    manifest = earlier_manifest(path)
+    if "study" not in manifest:
+        raise InputError(f"{path} is neither a study file nor the run folder of a study")
+    kept = manifest["study"]
+    file = path / kept["file"]
+    with located(file):
+        return Origin(file, read_bytes(file), path, kept["inputs"], kept["overrides"], path)
+
+
+def earlier_manifest(out: Path) -> dict[str, Any]:
+    if not (out / MANIFEST).is_file():
+        return {}
+    run = load_run(out)
+    if run.kind != KIND:
+        raise InputError(f"{out} holds a run of {run.kind}, not a study; choose another folder")
+    return run.manifest
+
+
+@contextmanager
+def claim_study(out: Path, experiment: str, seed: int) -> Iterator[RunFolder]:
+    """Any study of one experiment may continue a folder, since cells are known by content."""
+    request = Request(KIND, "", {"experiment": experiment})
+    new = {"seed": seed, "backend": None, "replayable": True}
+    with claim(out, request, digest([KIND, experiment]), None, new) as folder:
+        yield folder
+
+
+def keep_inputs(
+    out: Path, origin: Origin, files: Mapping[str, bytes], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Copy the study file and those that it names, and return their record for the manifest."""
+    return {
+        "file": _keep(out, origin.file.name, origin.content),
+        "inputs": {spec: _keep(out, Path(spec).name, content) for spec, content in files.items()},
+        "overrides": overrides,
+    }
+
+
+def _keep(out: Path, name: str, content: bytes) -> str:
+    place = f"{_INPUTS}/{hashlib.sha256(content).hexdigest()[:12]}/{name}"
+    if not (out / place).exists():
+        write_atomically(out / place, content)
+    return place

@@ -1,0 +1,168 @@
+"""Running a study file."""
+
+import secrets
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from qkexpr.circuits.reading.files import located
+from qkexpr.errors import InputError, QkexprError, QkexprWarning, check_count
+from qkexpr.runners.driver import checked_options
+from qkexpr.runners.progress import Progress
+from qkexpr.runs.folder import RunFolder
+from qkexpr.studies.sweeps.assembly import study_tables
+from qkexpr.studies.sweeps.cells import Cell, Outcome, cells_of
+from qkexpr.studies.sweeps.dispatch import outcomes_of
+from qkexpr.studies.sweeps.experiments import experiment_named
+from qkexpr.studies.sweeps.folder import KIND, claim_study, earlier_manifest, keep_inputs, origin_of
+from qkexpr.studies.sweeps.hardware import HardwareCells
+from qkexpr.studies.sweeps.pools import pool_for
+from qkexpr.studies.sweeps.preflight import Quotes, check_cap, check_words, price_table
+from qkexpr.studies.sweeps.problems import Resolver
+from qkexpr.studies.sweeps.store import CellStore, earlier_errors, open_store
+from qkexpr.studies.sweeps.study_file import parse_study
+
+MAX_WORKERS = 1024
+_MOST_NOTES = 5
+_COUNT_SECONDS = 2  # between updates of the manifest's counts
+
+
+def run_study(
+    path: str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    backend: str | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    dry_run: bool = False,
+    max_qpu_seconds: float | None = None,
+    wait: bool = True,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Sweep an experiment over the settings in a study file, doing only the cells that are missing.
+
+    The table is the same, bit for bit, wherever the cells run and however often it is interrupted.
+
+    Args:
+        path: A TOML study file (see `docs/studies.md`), or a study's run folder to continue.
+        out: The run folder. By default, `qkexpr-runs/NAME` beside the file `NAME.toml`.
+        backend: A name to use in place of the file's.
+        seed: In place of the file's. Without either, the folder's is used or one is drawn.
+        workers: Local processes; by default one for each core. 1 runs cells in this process.
+        scheduler: The address of a Dask scheduler, or a `distributed.Client`, to use instead.
+        dry_run: Return the price of the missing cells on each backend, and run nothing.
+        max_qpu_seconds: A cap on the whole study, with what earlier runs of it spent.
+        wait: If false, send the hardware cells' jobs, and raise `RunPending` if any is not done.
+        progress: Whether to show a bar; by default, on a terminal or in a notebook.
+
+    Returns:
+        The rows of every finished cell, after a column for each swept key and the `cell` number.
+        `attrs["failed"]` counts the others, which the folder's table `cells` explains.
+    """
+    if workers is not None and scheduler is not None:
+        raise InputError("give workers (local processes) or a scheduler, not both")
+    workers = None if workers is None else check_count("workers", workers, most=MAX_WORKERS)
+    origin = origin_of(Path(path))
+    given = {"backend": backend, "seed": seed}
+    overrides = {**origin.overrides, **{k: v for k, v in given.items() if v is not None}}
+    out = origin.out if out is None else Path(out)
+    earlier = earlier_manifest(out)
+    errors, quotes = earlier_errors(out), Quotes()
+    finished = {key for key, error in errors.items() if not error}
+    with located(origin.file):
+        study = parse_study(origin.content).with_overrides(**overrides)
+        cap = study.max_qpu_seconds if max_qpu_seconds is None else max_qpu_seconds
+        _, cap = checked_options({"max_qpu_seconds": cap})
+        seed = study.fixed.get("seed", earlier.get("seed", secrets.randbits(53)))
+        resolver = Resolver(experiment_named(study.experiment), origin.inputs, origin.copies)
+        cells = cells_of(study, resolver, seed)
+        check_words(cells, finished, quotes)
+    if dry_run:
+        return price_table(cells, finished, quotes)
+    if hardware := HardwareCells(cells, finished, quotes, out):
+        cap = hardware.approve(earlier.get("max_qpu_seconds") if cap is None else cap)
+    elif cap is not None:
+        check_cap(price_table(cells, finished, quotes), cap)
+
+    missing = {cell.key: cell for cell in cells if not (cell.remote or cell.key in finished)}
+    local = sorted(missing.values(), key=lambda cell: cell.key in errors)  # known failures last
+    with (
+        closing(pool_for(len(local), workers, scheduler)) as pool,
+        claim_study(out, study.experiment, seed) as folder,
+        open_store(out) as store,
+    ):
+        folder.update(
+            complete=False,
+            tables=[],
+            seed=seed,
+            backend=", ".join(dict.fromkeys(cell.backend for cell in cells)),
+            max_qpu_seconds=cap if hardware else earlier.get("max_qpu_seconds"),
+            study=keep_inputs(out, origin, resolver.files, overrides),
+        )
+        remote = hardware.outcomes(cap, wait=wait, progress=progress)
+        arriving = chain(outcomes_of(local, pool), remote)
+        _keep_all(arriving, cells, store, folder, progress)
+        table, about = study_tables(cells, study.swept, store)
+        failed = about["error"] != ""
+        if failed.all():
+            raise QkexprError(f"every cell failed. {_first_failure(about, study.swept)}")
+        table.attrs = {"kind": KIND, "seed": seed, "experiment": study.experiment}
+        table.attrs["failed"] = int(failed.sum())
+        folder.finish(table, {"cells": about})
+        if any(cell.remote and lost for cell, lost in zip(cells, failed, strict=True)):
+            folder.update(complete=False)  # its jobs may yet be collected
+    _warn(about, study.swept, out)
+    table.attrs["run"] = str(out)
+    return table
+
+
+def _keep_all(
+    arriving: Iterable[list[Outcome]],
+    cells: Sequence[Cell],
+    store: CellStore,
+    folder: RunFolder,
+    shown: bool | None,
+) -> None:
+    """Store outcomes as they come, and keep count in the manifest, which `status` reads."""
+    keys = {cell.key for cell in cells}
+    finished = len(keys & {key for key, error in store.errors().items() if not error})
+    counts = {"total": len(keys), "finished": finished, "failed": 0}
+    folder.update(cells=counts)
+    with closing(Progress("study", shown, unit="cell")) as progress:
+        progress.total, counted = len(keys) - finished, time.monotonic()
+        for outcomes in arriving:
+            store.add(outcomes)
+            for outcome in outcomes:
+                counts["failed" if outcome.error else "finished"] += 1
+            progress.advance(len(outcomes))
+            if time.monotonic() > counted + _COUNT_SECONDS:
+                folder.update(cells=counts)
+                counted = time.monotonic()
+    folder.update(cells=counts)
+
+
+def _first_failure(about: pd.DataFrame, swept: Sequence[str]) -> str:
+    first = about[about["error"] != ""].iloc[0]
+    settings = ", ".join(f"{key} = {first[key]}" for key in swept)
+    return f"The first ({settings or 'the only one'}): {first['error']}"
+
+
+def _warn(about: pd.DataFrame, swept: Sequence[str], out: Path) -> None:
+    notes = list(dict.fromkeys(note for text in about["notes"] for note in text.splitlines()))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"{out / 'cells.csv'} has {len(notes) - _MOST_NOTES} more notes"]
+    if failed := (about["error"] != "").sum():
+        notes.append(
+            f"{failed:,} of {len(about):,} cells failed and have no rows; see {out / 'cells.csv'}."
+            f" {_first_failure(about, swept)}"
+        )
+    for note in notes:
+        warnings.warn(note, QkexprWarning, stacklevel=3)
