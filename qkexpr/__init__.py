@@ -7,8 +7,8 @@ import typing
 
 from qkexpr.errors import InputError as InputError
 from qkexpr.errors import QkexprError as QkexprError
-from qkexpr.errors import RunPending as RunPending
 from qkexpr.errors import QkexprWarning as QkexprWarning
+from qkexpr.errors import RunPending as RunPending
 
 __version__ = "0.1.0"
 
@@ -31,8 +31,11 @@ if typing.TYPE_CHECKING:
     from qkexpr.estimators.derivatives import metric_tensor as metric_tensor
     from qkexpr.estimators.study import error_study as error_study
     from qkexpr.estimators.summary import summarize as summarize
+    from qkexpr.plots.advice import plot_advice as plot_advice
     from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
     from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif
+    from qkexpr.plots.comparison import plot_comparison as plot_comparison
+    from qkexpr.plots.comparison import plot_gradient_variance as plot_gradient_variance
     from qkexpr.plots.derivatives import plot_derivatives as plot_derivatives
     from qkexpr.plots.errors import plot_mse_vs_shots as plot_mse_vs_shots
     from qkexpr.plots.errors import plot_mse_vs_step as plot_mse_vs_step
@@ -43,12 +46,9 @@ if typing.TYPE_CHECKING:
     from qkexpr.runners.resuming import resume as resume
     from qkexpr.runners.resuming import status as status
     from qkexpr.runs.stored import load_run as load_run
-    from qkexpr.studies.sweeps.running import run_study as run_study
-    from qkexpr.plots.advice import plot_advice as plot_advice
-    from qkexpr.plots.comparison import plot_comparison as plot_comparison
-    from qkexpr.plots.comparison import plot_gradient_variance as plot_gradient_variance
     from qkexpr.studies.advice import advise as advise
     from qkexpr.studies.comparison import compare as compare
+    from qkexpr.studies.sweeps.running import run_study as run_study
 else:
     _MODULE_OF = {
         alias.name: node.module

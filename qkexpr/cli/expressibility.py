@@ -31,11 +31,7 @@ EXAMPLE, EXAMPLE_QUBITS = "complex-entangled", 4  # from the Paddle Quantum tuto
 @click.option("--dimension", type=options.COUNT, help="Of the sector that the states stay in.")
 @options.wrt_option
 @options.at_option
-@click.option(
-    "--ranges",
-    metavar="[NAME=]LOW:HIGH,...",
-    help="Where to draw parameters: '0:pi', or 'a=0:pi,b=-1:1'.  [default: their full periods]",
-)
+@options.ranges_option
 @options.run_options
 def command(
     circuit: str | None,
@@ -66,7 +62,7 @@ def command(
     else:
         ensemble = circuit_from(circuit, qubits, layers, free_angles=free_angles)
         given["at"] = None if at is None else points_from(at, ensemble, partial=True)
-    spans = None if ranges is None else _ranges(ranges)
+    spans = options.resolve_ranges(ranges)
     table = expressibility(ensemble, qubits=qubits, ranges=spans, **given, **run.keywords)
     output.finish(table, run, short=None if run.dry_run else _summary(table.iloc[0]))
 
@@ -82,22 +78,6 @@ def _about_example(qubits: int, layers: int) -> str:
         return f"{about}."
     published = known.loc[(EXAMPLE, qubits, layers), "published_kl"]
     return f"{about},\nwhich reports an equal-width KL of {published} from 1000 pairs."
-
-
-def _ranges(text: str) -> Any:
-    from qkexpr.circuits.reading.cells import Numbers
-    from qkexpr.circuits.reading.files import located, plain_typing
-
-    spans: dict[str, list[float]] = {}
-    with located("--ranges"):
-        for part in filter(str.strip, plain_typing(text).split(",")):
-            name, _, span = map(str.strip, part.rpartition("="))
-            if span.count(":") != 1:
-                raise InputError(f"expected LOW:HIGH or NAME=LOW:HIGH, got {part!r}")
-            if name in spans or (spans and not (name and all(spans))):
-                raise InputError("give one range for all parameters, or one for each name")
-            spans[name] = [Numbers().real(end.strip()) for end in span.split(":")]
-    return spans.get("", spans)
 
 
 def _summary(row: "pd.Series") -> "pd.DataFrame":

@@ -98,6 +98,11 @@ at_option = click.option(
 wrt_option = click.option(
     "--wrt", type=NAMES, help="The parameters to vary, between commas.  [default: all]"
 )
+ranges_option = click.option(
+    "--ranges",
+    metavar="[NAME=]LOW:HIGH,...",
+    help="Where to draw parameters: '0:pi', or 'a=0:pi,b=-1:1'.  [default: their full periods]",
+)
 format_option = click.option(
     "--format",
     type=click.Choice(["table", "csv", "json"], case_sensitive=False),
@@ -184,6 +189,24 @@ def resolve_problem(
     if operator is None and observable is not None:
         operator = observable_from(observable, built.num_qubits)
     return Problem(built, operator, None if at is None else points_from(at, built))
+
+
+def resolve_ranges(text: str | None) -> Any:
+    from qkexpr.circuits.reading.cells import Numbers
+    from qkexpr.circuits.reading.files import located, plain_typing
+
+    if text is None:
+        return None
+    spans: dict[str, list[float]] = {}
+    with located("--ranges"):
+        for part in filter(str.strip, plain_typing(text).split(",")):
+            name, _, span = map(str.strip, part.rpartition("="))
+            if span.count(":") != 1:
+                raise InputError(f"expected LOW:HIGH or NAME=LOW:HIGH, got {part!r}")
+            if name in spans or (spans and not (name and all(spans))):
+                raise InputError("give one range for all parameters, or one for each name")
+            spans[name] = [Numbers().real(end.strip()) for end in span.split(":")]
+    return spans.get("", spans)
 
 
 @dataclass(frozen=True)

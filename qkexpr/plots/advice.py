@@ -1,0 +1,97 @@
+"""Advice as a figure and as sentences."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure
+from qkexpr.text import short_number
+
+FAMILIES = ("shift", "scaled", "central", "forward", "shrunk")
+_DASHES = {"best": "-", "weighted": "--", "even": ":"}
+_REACH = 1000  # the figure goes this far to either side of the advised count
+
+
+def plot_advice(
+    table: pd.DataFrame, ax: Axes | None = None, *, curves: pd.DataFrame | None = None
+) -> Axes:
+    """Draw each candidate of `advise` by its shots and predicted error; a ring marks the first.
+
+    Args:
+        table: What `advise` returned.
+        ax: Where to draw.
+        curves: The run folder's table of that name: each family's error at every budget.
+    """
+    ax, best = axes_or_new(ax), table.iloc[0]
+    lines = {}
+    if curves is not None:
+        last = np.nanmax([best["total_shots"] * _REACH, 10 * best["wasted_beyond"]])
+        near = curves[curves["total_shots"].between(best["total_shots"] / _REACH, last)]
+        lines = dict(iter(near.groupby(["family", "plan"])))
+    for row in table.itertuples():
+        if row.plan != best["plan"] and row.family != "shift":
+            continue
+        place = FAMILIES.index(row.family)
+        style = {"color": COLORS[place], "linestyle": _DASHES[row.plan], "linewidth": 1.1}
+        if (line := lines.pop((row.family, row.plan), None)) is not None:
+            ax.plot(line["total_shots"], line["predicted_mse"], **style)
+        else:
+            style["linestyle"] = ""
+        label = f"{row.rule}, plan {row.plan}"
+        ax.plot(row.total_shots, row.predicted_mse, marker=MARKERS[place], label=label, **style)
+    for (family, plan), line in lines.items():
+        if plan == best["plan"]:
+            color = COLORS[FAMILIES.index(family)]
+            ax.plot(line["total_shots"], line["predicted_mse"], c=color, lw=1.1, label=family)
+    ax.plot(best["total_shots"], best["predicted_mse"], "ko", markersize=13, fillstyle="none")
+    if best["goal"] == "mse":
+        ax.axhline(best["goal_value"], color="0.3", linewidth=0.8, linestyle="-.", label="target")
+    if best["wasted_beyond"] > 0:
+        ax.axvline(best["wasted_beyond"], color="0.6", linewidth=0.8, label="more shots are wasted")
+    ax.set(xscale="log", xlabel="total shots of one estimate", ylabel="predicted MSE")
+    ax.set_yscale("log" if table["predicted_mse"].min() > 0 else "linear")
+    ax.legend(frameon=False, fontsize=8)
+    return ax
+
+
+def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
+    figure, ax = new_figure(size=(6.4, 4.4))
+    plot_advice(tables["results"], ax, curves=tables.get("curves"))
+    return {"advice": figure}
+
+
+def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    table = tables["results"]
+    best = table.iloc[0]
+    shown = {
+        name: short_number(value, 3) for name, value in best.items() if isinstance(value, np.number)
+    }
+    missed = best["goal"] == "mse" and not best["reaches_target"]
+    opening = "No candidate reaches the target. The nearest is" if missed else "Use"
+    sentences = [
+        f"{opening} the rule {best['rule']} with the plan {best['plan']} and"
+        f" {shown['total_shots']} shots in all: predicted MSE {shown['predicted_mse']}, for about"
+        f" {shown['qpu_seconds']} QPU seconds."
+    ]
+    if np.isfinite(relative := best["relative_error"]):
+        where = "at this point" if best["points"] == 1 else f"over {best['points']} points"
+        sentences.append(f"That error is {relative:.1%} of the derivative's length, {where}.")
+        if relative > 0.7:
+            sentences.append("Such an estimate says little more than a guess of zero would.")
+    if best["model"] == "device":
+        sentences.append(
+            f"Shot noise makes {shown['variance']} of it and squared bias {shown['squared_bias']}."
+            f" The plain shift rule has a squared bias of {shown['device_squared_bias']} on"
+            f" {best['backend']}."
+        )
+    if best["wasted_beyond"] > 0:
+        sentences.append(
+            f"Past {short_number(int(best['wasted_beyond']))} shots more are wasted: the error"
+            f" cannot fall below about {shown['mse_floor']}."
+        )
+    if best["family"] == "scaled" and float(best["rule"].partition(":")[2]) > 1:
+        sentences.append("A λ above 1 undoes the device's damping, and relies on its calibration.")
+    return sentences

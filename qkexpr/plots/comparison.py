@@ -1,0 +1,151 @@
+"""A comparison of ansatzes as figures and as sentences."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from qkexpr.errors import InputError, check_choice, name_list
+from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure, plain
+from qkexpr.text import short_number
+
+_SCORES = {"kl": "KL divergence from Haar", "energy_gap": "gap to the ground energy"}
+_COSTS = {"two_qubit_gates": "two-qubit gates", "parameters": "parameters", "depth": "depth"}
+_MOST_LABELS, _LEGEND_ROWS = 12, 14
+_LEAST_GAP = 1e-9
+
+
+def plot_comparison(
+    table: pd.DataFrame, ax: Axes | None = None, *, score: str = "kl", cost: str = "two_qubit_gates"
+) -> Axes:
+    """Draw rows of `compare` by merit and cost. Lines join the depths of one ansatz.
+
+    Args:
+        table: What `compare` returned; best for one width at a time.
+        ax: Where to draw.
+        score: `kl`, with its 95% intervals and the floor, or `energy_gap`.
+        cost: `two_qubit_gates`, `parameters` or `depth`.
+    """
+    rows = _filled(table, check_choice("score", score, _SCORES))
+    check_choice("cost", cost, _COSTS)
+    ax = axes_or_new(ax)
+    least = rows["kl_floor"].min() / 10 if score == "kl" else _LEAST_GAP
+    rows = rows.assign(shown=rows[score].clip(lower=least)).sort_values(cost, kind="stable")
+    keys = ["circuit", "qubits"] if rows["qubits"].nunique() > 1 else ["circuit"]
+    lines = rows.sort_values("circuit", key=_natural, kind="stable").groupby(keys, sort=False)
+    for place, (key, own) in enumerate(lines):
+        spans = None
+        if score == "kl":
+            spans = np.maximum([own["shown"] - own["kl_low"], own["kl_high"] - own["shown"]], 0)
+        label = plain(key[0]) + "".join(f", {width} qubits" for width in key[1:])
+        ax.errorbar(own[cost], own["shown"], spans, label=label, **_style(place))
+    front = rows[rows["pareto"]]
+    if score == _ranked_by(table) and cost == "two_qubit_gates":
+        ring = {"markersize": 11, "fillstyle": "none", "markeredgewidth": 0.8}
+        ax.plot(front[cost], front["shown"], "ko", label="Pareto front", **ring)
+    if score == "kl":
+        floor = rows["kl_floor"].min()
+        ax.axhline(floor, color="0.4", linestyle="--", linewidth=0.9, label="floor (Haar states)")
+    ax.set(yscale="log", xlabel=_COSTS[cost], ylabel=_SCORES[score])
+    ax.set_ylim(rows["shown"].min() / 2 if score != "kl" else least / 1.5, None)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(ax, len(lines))
+    return ax
+
+
+def plot_gradient_variance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw the gradient variance in rows of `compare` against width, beside a 2-design's.
+
+    With one width only, it is drawn against the two-qubit gates.
+    """
+    rows = _filled(table, "gradient_variance").query("gradient_variance > 0")
+    ax, by_width = axes_or_new(ax), rows["qubits"].nunique() > 1
+    x = "qubits" if by_width else "two_qubit_gates"
+    depths = rows["layers"].nunique() > 1 and by_width
+    names = rows["circuit"]
+    if depths and rows.duplicated(["circuit", "qubits"]).any():
+        names = names + rows["layers"].map(_layers_text)
+    rows = rows.assign(line=names).sort_values(x, kind="stable")
+    lines = rows.sort_values("line", key=_natural, kind="stable").groupby("line", sort=False)
+    for place, (name, own) in enumerate(lines):
+        values, errors = own["gradient_variance"], own["gradient_variance_se"]
+        ax.errorbar(own[x], values, errors, label=plain(name), **_style(place))
+    haar = rows.groupby(x)["gradient_variance_haar"].first()
+    ax.plot(haar, "k--", marker="_", linewidth=0.9, label="2-design")
+    ax.set(yscale="log", xlabel=_COSTS.get(x, x), ylabel="variance of a gradient entry")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(ax, len(lines))
+    return ax
+
+
+def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
+    table, drawn = tables["results"], {}
+    size = (8.6, 4.6) if len(table) > _MOST_LABELS else (7, 4)
+    for name, score in (("energy", "energy_gap"), ("expressibility", "kl")):
+        if _has(table, score):
+            drawn[name], ax = new_figure(size=size)
+            plot_comparison(table, ax, score=score)
+    if _has(table, "gradient_variance") and table["gradient_variance"].max() > 0:
+        drawn["gradient_variance"], ax = new_figure(size=size)
+        plot_gradient_variance(table, ax)
+    return drawn
+
+
+def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    table, sentences = tables["results"], []
+    for width, rows in table.dropna(subset="rank").groupby("qubits"):
+        names = rows["circuit"] + rows["layers"].map(_layers_text)
+        best, ties = rows.iloc[0], (rows["rank"] == 1).sum() - 1
+        if _ranked_by(table) == "kl":
+            bound = "at least " if best["kl_saturated"] else ""
+            merit = f"is the most expressive (KL {bound}{short_number(best['kl'], 3)})"
+        else:
+            merit = (
+                f"comes nearest to the ground energy (gap {short_number(best['energy_gap'], 3)})"
+            )
+        tied = f", as the cheapest of {ties + 1} that are tied" if ties else ""
+        sentences.append(f"At {width} qubits, {names.iloc[0]} {merit}{tied}.")
+        if np.isfinite(shots := best.get("shots_to_resolve", np.nan)):
+            sentences.append(
+                f"It has {best['two_qubit_gates']} two-qubit gates, and a typical gradient takes"
+                f" {short_number(int(shots))} shots to resolve to 10%."
+            )
+        if len(front := names[rows["pareto"]]) > 1:
+            sentences.append(f"Unbeaten for their cost: {name_list(front.tolist())}.")
+    return sentences
+
+
+def _layers_text(layers: object) -> str:
+    return "" if pd.isna(layers) else f" with {layers:.0f} layer{'s' * (layers != 1)}"
+
+
+def _ranked_by(table: pd.DataFrame) -> str:
+    return "energy_gap" if "energy_gap" in table else "kl"
+
+
+def _has(table: pd.DataFrame, column: str) -> bool:
+    return column in table and bool(table[column].notna().any())
+
+
+def _filled(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    if not _has(table, column):
+        raise InputError(f"the table has no {column} to draw")
+    return table.dropna(subset=column)
+
+
+def _natural(names: pd.Series) -> pd.Series:
+    """A sort key under which sim2 comes before sim10."""
+    return names.str.replace(r"\d+", lambda digits: digits[0].zfill(9), regex=True)
+
+
+def _style(place: int) -> dict:
+    color, marker = COLORS[place % len(COLORS)], MARKERS[place % len(MARKERS)]
+    return {"color": color, "marker": marker, "markersize": 4, "linewidth": 0.8, "capsize": 2}
+
+
+def _legend(ax: Axes, lines: int) -> None:
+    outside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if lines > 3 else {}
+    ax.legend(frameon=False, fontsize=8, ncols=1 + lines // _LEGEND_ROWS, **outside)

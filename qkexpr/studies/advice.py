@@ -1,0 +1,138 @@
+"""Which rule, step, plan and shot count? Answered without spending a shot."""
+
+from typing import Any, Unpack
+
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles.measuring import warn_of
+from qkexpr.ensembles.ranges import Ranges
+from qkexpr.errors import InputError, check_choice, check_count
+from qkexpr.estimators.plans import PLANS
+from qkexpr.estimators.tensors import resolve_tensor
+from qkexpr.runners.driver import Run, RunOptions, conduct
+from qkexpr.runs.request import Request
+from qkexpr.studies.advice_candidates import Adviser
+from qkexpr.studies.advice_effort import BLIND, IDEAL
+from qkexpr.studies.advice_goals import MOST_SHOTS, resolve_goal
+from qkexpr.studies.advice_points import resolve_region
+
+MOST_POINTS = 10_000
+WORTH_A_BIAS = 0.02  # a biased rule this close to the shift rule is left out in its favour
+
+
+def advise(
+    circuit: QuantumCircuit,
+    observable: object,
+    at: Values | None = None,
+    *,
+    mse: float | None = None,
+    total_shots: int | None = None,
+    qpu_seconds: float | None = None,
+    plan: str | None = None,
+    order: int = 1,
+    wrt: Names | None = None,
+    entries: str = "all",
+    ranges: Ranges | None = None,
+    points: int | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Rank rules, steps and plans by predicted error and price. No shot is spent.
+
+    Give exactly one of `mse`, `total_shots` and `qpu_seconds`. The first row's `rule`, `plan` and
+    `total_shots` are arguments for `derivatives`.
+
+    Args:
+        circuit: As in `derivatives`.
+        observable: As in `derivatives`.
+        at: The point, or table of points, where errors are predicted. Parameters that it leaves
+            out are drawn at random, and errors are averaged over them. λ and steps are tuned
+            over random points even when `at` is given, unless it has 20 points or more.
+        mse: A target for the mean squared error, summed over entries.
+        total_shots: A budget for one whole estimate.
+        qpu_seconds: The same, as billed time.
+        plan: Consider this plan only.
+        order: 1 for the gradient, 2 for the Hessian, and so on; 0 for the expectation value.
+        wrt: The parameters to differentiate by; by default all, or those that `at` leaves out.
+        entries: `all`, or only the `diagonal`.
+        ranges: Where random points are drawn; by default over each parameter's full period.
+        points: How many points errors are averaged over; 64, or fewer for a large circuit.
+        **options: `backend` (whose calibration and prices are used), `noise`, `seed`, `out`.
+
+    Returns:
+        A row per candidate, best first: `rule`, `plan`, `total_shots`, `predicted_mse` (which is
+        `squared_bias` plus `variance`), `qpu_seconds`, `reaches_target` and `relative_error`. On a
+        device also `device_squared_bias`, `mse_floor` and `wasted_beyond`, a shot count. `model`
+        says what the prediction rests on: the `device`, the `ideal` circuit, or `blind` variances.
+    """
+    goal = resolve_goal(mse, total_shots, qpu_seconds)
+    plans = PLANS[::-1] if plan is None else (check_choice("plan", plan, PLANS),)
+    points = None if points is None else check_count("points", points, 2, MOST_POINTS)
+    if isinstance(order, str):
+        raise InputError(f"order must be a whole number, got {order!r}")
+    region = resolve_region(circuit, at, wrt, ranges)
+    anywhere = [0.0] * len(region.sampler.names)
+    tensor = resolve_tensor(
+        circuit, observable, anywhere, order=order, wrt=region.wrt, entries=entries
+    )
+
+    def consider(run: Run) -> pd.DataFrame:
+        run.progress.unit, run.progress.total = "rule", 2 * len(plans) + 3
+        adviser = Adviser(tensor.target, region, goal, plans, points, run)
+        table = _best_first(list(adviser.rows()), adviser)
+        run.keep("curves", pd.concat([c.table() for c in adviser.curves], ignore_index=True))
+        facts = {
+            "squared_size": adviser.signal,
+            "goal": goal.name,
+            "goal_value": goal.value,
+            "points": adviser.points_judged,
+            "model": adviser.effort.model,
+            "backend": run.runner.name,
+        }
+        table = table.assign(**facts)
+        return table.assign(note="; ".join(_notes(table.iloc[0], adviser)))
+
+    arguments = tensor.arguments | region.arguments | {goal.name: goal.value}
+    arguments.pop("diagonal", None)
+    request = Request("advise", circuit, arguments | {"plan": plan, "points": points})
+    table = conduct(request, consider, options, shots=False, plans=True)
+    if "note" in table:
+        warn_of(table["note"].iloc[0])
+    return table
+
+
+def _best_first(rows: list[dict[str, Any]], adviser: Adviser) -> pd.DataFrame:
+    plain = {row["plan"]: adviser.score(row) for row in rows if row["family"] == "shift"}
+
+    def differs(row: dict[str, Any]) -> bool:
+        rivals = plain[row["plan"]], min(plain.values())
+        return all(abs(adviser.score(row) - rival) > WORTH_A_BIAS * rival for rival in rivals)
+
+    kept = [row for row in rows if row["family"] == "shift" or differs(row)]
+    # Rounded, so that plans which are the same here keep their order.
+    kept.sort(key=lambda row: float(f"{adviser.score(row):.9g}"))
+    return pd.DataFrame(kept).astype({"reaches_target": "boolean"})
+
+
+def _notes(best: pd.Series, adviser: Adviser) -> list[str]:
+    notes, model = [], adviser.effort.model
+    if model == BLIND:
+        notes.append(
+            "the circuit is too large to simulate, so errors are those of the shift rule if every"
+            " term's bits were random, without any device bias"
+        )
+    else:
+        notes += filter(None, [adviser.region.sampler.note])
+    if model == IDEAL and adviser.run.runner.noisy:
+        notes.append(f"the noise of {best['backend']} was not simulated, so its bias is left out")
+    if best["goal"] == "mse" and not best["reaches_target"]:
+        target = f"the target mse={best['goal_value']:g} cannot be reached"
+        if best["mse_floor"] > 0:
+            notes.append(
+                f"{target} on {best['backend']}: its bias leaves about {best['mse_floor']:.3g}"
+                " at any shot count"
+            )
+        else:
+            notes.append(f"{target} with {MOST_SHOTS:,} shots")
+    return notes

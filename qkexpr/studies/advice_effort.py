@@ -1,0 +1,63 @@
+"""How much simulation a piece of advice gets. Work is counted in amplitudes times gates."""
+
+from typing import NamedTuple
+
+from qkexpr import exact
+from qkexpr.estimators.plans import Plan
+from qkexpr.estimators.targets import Target
+from qkexpr.runners.density import MAX_DENSITY_QUBITS
+from qkexpr.runners.devices import Device
+from qkexpr.runners.tasks import Task
+
+DEVICE, IDEAL, BLIND = "device", "ideal", "blind"
+USUAL_POINTS = 64
+_MOST_POOL, _MOST_STEP_POINTS = 4096, 8
+
+_PASS_WORK = 2e9  # about a second or two, for one rule at all points
+_DEVICE_PASS_WORK = 1e10
+_MOST_POINT_WORK = 2e10  # for one estimate at one point; past it nothing is simulated
+_STEPS_TRIED = 50
+_DENSITY_ROW_WORK = 2e5  # Aer's overhead on each circuit
+_PLAN_ROW_WORK = 1e5  # building a stencil, which angles that are not linear need at every point
+
+
+class Effort(NamedTuple):
+    model: str  # what predictions rest on
+    pool: int = 0  # random points whose exact derivative is found
+    points: int = 0  # of those, the ones where errors are predicted
+    step_points: int = 0  # and the ones that tune a step; 0 leaves finite differences out
+
+
+def choose_effort(
+    target: Target, plan: Plan, task: Task, device: Device | None, points: int | None
+) -> Effort:
+    """`task` is one estimate under `plan`. A number of `points` is taken however long it takes."""
+    template, rows = task.template, max(len(plan.stencil.offsets), len(target.entries))
+    dense = template.has_reset
+    if template.qubits > (MAX_DENSITY_QUBITS if dense else exact.MAX_QUBITS):
+        return Effort(BLIND)
+    size = 2.0**template.qubits
+    states = rows * (len(template.steps) * size ** (1 + dense) + dense * _DENSITY_ROW_WORK)
+    states += rows * _PLAN_ROW_WORK * bool(target.lowered.angles.nonlinear)
+    reading = (len(task.rows) * template.qubits + 4 * plan.scores.weights.nnz) * size
+    ideal = states + reading + 1
+    if ideal > _MOST_POINT_WORK and points is None:
+        return Effort(BLIND)
+
+    model, affordable = IDEAL, _PASS_WORK / ideal
+    if device is not None:
+        placed = device.place(template)
+        if len(placed.active) <= MAX_DENSITY_QUBITS:
+            noisy = rows * (4 * len(placed.steps) * 4.0 ** len(placed.active) + _DENSITY_ROW_WORK)
+            if noisy <= _MOST_POINT_WORK or points is not None:
+                model, affordable = DEVICE, min(affordable, _DEVICE_PASS_WORK / noisy)
+    count = points or _clip(affordable, 2, USUAL_POINTS)
+    truth = states + rows * len(target.observable.weights) * size
+    step_points = _clip(_PASS_WORK / _STEPS_TRIED / ideal, 1, min(count, _MOST_STEP_POINTS))
+    if _STEPS_TRIED * ideal > _MOST_POINT_WORK:
+        step_points = 0
+    return Effort(model, max(count, _clip(_PASS_WORK / truth, 1, _MOST_POOL)), count, step_points)
+
+
+def _clip(value: float, least: int, most: int) -> int:
+    return int(min(max(value, least), most))

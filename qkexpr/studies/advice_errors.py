@@ -1,0 +1,137 @@
+"""Predicted errors for advice: exactly at one budget, and as a quick sketch over all budgets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qkexpr.arrays import Floats
+from qkexpr.estimators.estimator import Estimator, apply_rule
+from qkexpr.estimators.rules import SHIFT, Rule
+from qkexpr.estimators.shots import Budget
+from qkexpr.estimators.tuning import Forecaster, Prediction
+from qkexpr.runners.base import Runner, Ticket
+from qkexpr.studies.advice_points import Sample
+
+# So many shots that rounding them to whole numbers plays no part.
+REFERENCE = Budget(10**10, total=True)
+_SHRUNK_ENTRIES = 40_000  # estimated entries behind one prediction for `shrunk`
+_MOST_SHRUNK_READINGS = 400_000
+
+
+class Errors(NamedTuple):
+    """Summed over entries, and averaged over points."""
+
+    squared_bias: float
+    variance: float
+
+    @property
+    def mse(self) -> float:
+        return self.squared_bias + self.variance
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Errors of an estimator just as it would run. `twin` is a local model of the backend."""
+
+    sample: Sample
+    twin: Runner
+    coarse: bool
+    seed: int
+
+    def forecaster(self, estimator: Estimator) -> Forecaster:
+        return Forecaster(estimator, *self.sample, self.twin.moments, self.coarse)
+
+    def errors(self, estimator: Estimator, count: int) -> Errors:
+        forecaster, budget = self.forecaster(estimator), Budget(count, total=True)
+        bias, variance = forecaster.errors(forecaster.predict(estimator.rule, [budget]))
+        closed_form = Errors(bias.item(), variance.item())
+        if not estimator.rule.shrunk or not closed_form.mse:
+            return closed_form
+        return self._shrunk(estimator, budget, closed_form)
+
+    def _shrunk(self, estimator: Estimator, budget: Budget, plain: Errors) -> Errors:
+        """λ from the data has no closed form, so its gain is found on simulated shots."""
+        target, rng = estimator.target, np.random.default_rng(self.seed)
+        parts = []
+        for number, batch in enumerate(target.batches(self.sample.points)):
+            allocation = estimator.allocate(batch[0], budget, self.coarse)
+            if not number:
+                most = _MOST_SHRUNK_READINGS // len(allocation.plan.scores.cells)
+                estimates = min(_SHRUNK_ENTRIES // len(target.entries), most)
+                repeats = max(2, estimates // len(self.sample.points))
+            draw = allocation.draw(rng, len(batch), repeats)
+            task = target.task(allocation.plan, batch, [draw], True)
+            ((readings,),) = self.twin.run([task], Ticket(self.seed, number, lambda shots: None))
+            rules = (estimator.rule.geometry, estimator.rule)
+            parts.append([apply_rule(target, rule, allocation, draw, readings) for rule in rules])
+        values = np.concatenate(np.array(parts), axis=2)  # (rules, entries, points, repeats)
+        squares = (values - self.sample.truth[..., None]) ** 2
+        before, after = squares.mean(axis=(2, 3)) @ target.multiplicity
+        variance = values[1].var(axis=2, ddof=1).mean(axis=1) @ target.multiplicity
+        # The same shots without shrinking have a known error, which cancels most of their luck.
+        scale = plain.mse / before if before else 1.0
+        return Errors(max(after - variance, 0) * scale, min(variance, after) * scale)
+
+
+@dataclass(frozen=True)
+class Sketch(Forecaster):
+    """Takes variance to fall as 1/shots, so that one simulation of a step serves all budgets.
+
+    A device is simulated under the shift rule alone, as `anchor`. Other steps differ from that
+    as they do on the ideal circuit, damped as the device damps the derivative.
+    """
+
+    anchor: Prediction | None = None
+    _known: dict[Rule, Prediction] = field(default_factory=dict)
+
+    def predict(self, rule: Rule, budgets: Sequence[Budget]) -> Prediction:
+        means, variances = self._reference(rule.geometry)
+        counts = np.array([budget.count for budget in budgets], float)[:, None, None]
+        variances = variances * REFERENCE.count / counts
+        spread = Prediction(np.broadcast_to(means, variances.shape), variances)
+        return spread.scaled(self.estimator.target.factors(rule))
+
+    def tune(self, rule: Rule, budgets: Sequence[Budget]) -> list[Rule]:
+        return replace(self, estimator=replace(self.estimator, rule=rule)).settle(budgets)
+
+    def curve(self, rules: Sequence[Rule], counts: Floats, tuner: "Sketch") -> Floats:
+        """(2, budgets): the squared bias and variance of each rule at its own count.
+
+        Steps are interpolated between those that `tuner` tried.
+        """
+        family = rules[0].family
+        if family == "shift":
+            bias, variance = self._at_reference(rules)
+        else:
+            tried = sorted((r for r in tuner._known if r.family == family), key=lambda r: r.step)
+            logs = np.log(np.maximum(self._at_reference(tried), 1e-300))
+            steps, wanted = (np.log([rule.step for rule in some]) for some in (tried, rules))
+            bias, variance = np.exp([np.interp(wanted, steps, own) for own in logs])
+        return np.array([bias, variance * REFERENCE.count / counts])
+
+    def _at_reference(self, rules: Sequence[Rule]) -> Floats:
+        return np.hstack([self.errors(self.predict(rule, [REFERENCE])) for rule in rules])
+
+    def _reference(self, geometry: Rule) -> Prediction:
+        if self.anchor is None:
+            return self._ideal(geometry)
+        if geometry == SHIFT:
+            return self.anchor
+        means, variances = self._ideal(geometry)
+        damping, widening = self._distortion
+        return Prediction(self.anchor.means + damping * (means - self.truth), widening * variances)
+
+    def _ideal(self, geometry: Rule) -> Prediction:
+        if geometry not in self._known:
+            self._known[geometry] = super().predict(geometry, [REFERENCE])
+        return self._known[geometry]
+
+    @cached_property
+    def _distortion(self) -> tuple[float, float]:
+        assert self.anchor is not None
+        signal, variance = (self.truth**2).sum(), self._ideal(SHIFT).variances.sum()
+        damping = (self.anchor.means * self.truth).sum() / signal if signal else 1.0
+        return damping, self.anchor.variances.sum() / variance if variance else 1.0

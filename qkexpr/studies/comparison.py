@@ -1,0 +1,195 @@
+"""Which ansatz? One row of ideal figures and routed costs for each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from qkexpr import exact
+from qkexpr.circuits.fidelity_tests import all_zeros
+from qkexpr.circuits.points import Names, Values
+from qkexpr.circuits.template import Template
+from qkexpr.ensembles.expressibility import score_exactly
+from qkexpr.ensembles.measuring import warn_of
+from qkexpr.ensembles.ranges import Ranges
+from qkexpr.ensembles.sources import checked_dimension
+from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES
+from qkexpr.errors import check_choice, check_count
+from qkexpr.runners.devices import Device
+from qkexpr.runners.driver import Run, RunOptions, conduct
+from qkexpr.runners.tasks import verdict_task
+from qkexpr.runs.request import Request
+from qkexpr.studies.comparison_entrants import Counts, Entrant, Sources, resolve_entrants
+from qkexpr.studies.comparison_measures import Row, gradient_figures, metric_rank
+from qkexpr.studies.comparison_ranks import ENERGY_TIE, ranked
+
+MEASURES = ("expressibility", "gradient", "metric", "energy")
+MOST_POINTS, MOST_STARTS = 100_000, 1000
+_HEAD = ["circuit", "qubits", "layers", "rank", "tied", "pareto"]
+
+
+def compare(
+    circuits: Sources,
+    observable: object = None,
+    *,
+    qubits: Counts | None = None,
+    layers: Counts | None = None,
+    states: int = DEFAULT_STATES,
+    points: int = 200,
+    starts: int = 8,
+    skip: str | Iterable[str] = (),
+    dimension: int | None = None,
+    wrt: Names | None = None,
+    at: Values | None = None,
+    ranges: Ranges | None = None,
+    free_angles: bool = False,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Tabulate what ansatzes can express, how trainable they are and what they cost on a device.
+
+    No shot is spent. Circuits are ranked among those of their width: by the energy that they
+    reach if there is an observable, and otherwise by expressibility.
+
+    Args:
+        circuits: Library names, files and `QuantumCircuit`s, as a list or a mapping from labels.
+        observable: What `SparsePauliOp` accepts, a file, or a library name; `ising` and
+            `heisenberg` follow each width, as does a function of the width or a mapping from it.
+            Without one, gradients are those of ZZ on the first two qubits.
+        qubits: One or more widths for the library names; by default the observable's, or 4.
+        layers: One or more depths for the library names; by default 1.
+        states: Random states behind expressibility and entanglement.
+        points: Random points behind the gradient variance.
+        starts: Random starts of the search for the lowest energy.
+        skip: What to leave out: `expressibility`, `gradient`, `metric` or `energy`.
+        dimension: As in `expressibility`.
+        wrt: The parameters to sample and train, in every circuit.
+        at: Values of the others.
+        ranges: Where parameters are drawn; by default over their full periods.
+        free_angles: Make the numeric angles of files parameters.
+        **options: `backend` (the device to route on), `seed`, `out`, `progress`.
+
+    Returns:
+        A row per circuit, best first within each width: `rank`, `tied`, `pareto`, `parameters`,
+        `two_qubit_gates`, `depth`, `kl` with `kl_low` and `kl_high`, `entanglement`,
+        `gradient_variance`, `shots_to_resolve`, `metric_rank` and, with an observable, `energy`,
+        `ground_energy` and `energy_gap`.
+    """
+    skipped = {check_choice("measure", name, MEASURES) for name in _listed(skip)}
+    wanted = set(MEASURES) - skipped - ({"energy"} if observable is None else set())
+    scorer = _Scorer(
+        wanted,
+        check_count("states", states, 4, MAX_STATES),
+        check_count("points", points, 2, MOST_POINTS),
+        check_count("starts", starts, 1, MOST_STARTS),
+        dimension,
+    )
+    wrt = None if wrt is None else [_name(key) for key in _listed(wrt)]
+    entrants = resolve_entrants(circuits, observable, qubits, layers, free_angles, wrt, at, ranges)
+    checked_dimension(dimension, min(one.circuit.num_qubits for one in entrants))
+
+    def tabulate(run: Run) -> pd.DataFrame:
+        run.progress.unit, run.progress.total = "circuit", len(entrants)
+        costs = _routed_costs(entrants, run)
+        rows = []
+        for entrant, cost in zip(entrants, costs, strict=True):
+            rows.append(entrant.labels | cost | scorer.figures(entrant, run))
+            run.progress.advance(1)
+        ties = pd.Series([ENERGY_TIE * abs(one.observable.weights).sum() for one in entrants])
+        table = ranked(pd.DataFrame(rows), ties)
+        counts = {name: "Int64" for name in ("layers", "metric_rank") if name in table}
+        middle = [name for name in table if name not in (*_HEAD, "note")]
+        table = table.astype(counts).assign(backend=run.runner.name)
+        return table[[*_HEAD, *middle, "backend", "note"]]
+
+    arguments = _arguments(entrants, observable is not None, wrt, at, ranges) | {
+        "states": scorer.states,
+        "points": scorer.points,
+        "starts": scorer.starts,
+        "skip": sorted(skipped),
+        "dimension": dimension,
+    }
+    carried = [one.labels | one.sampler.arguments for one in entrants]
+    request = Request("compare", [one.circuit for one in entrants], arguments, carried)
+    table = conduct(request, tabulate, options, shots=False, plans=True)
+    warn_of(*dict.fromkeys(table.get("note", [])))
+    return table
+
+
+@dataclass
+class _Scorer:
+    """Every circuit starts the same random streams, so that a row does not depend on the others."""
+
+    wanted: set[str]
+    states: int
+    points: int
+    starts: int
+    dimension: int | None
+    _ground: dict[int, float] = field(default_factory=dict)
+
+    def figures(self, entrant: Entrant, run: Run) -> Row:
+        if entrant.circuit.num_qubits > exact.MAX_QUBITS:
+            return {"note": f"above {exact.MAX_QUBITS} qubits only costs are compared"}
+        row: Row = {}
+        notes = [entrant.sampler.note]
+        if "expressibility" in self.wanted:
+            row |= score_exactly(
+                entrant.lowered, entrant.sampler, run.rng(), self.states, self.dimension
+            )
+        if "gradient" in self.wanted:
+            row |= gradient_figures(entrant, run.rng(1), self.points)
+        if "metric" in self.wanted:
+            row["metric_rank"] = metric_rank(entrant, run.rng(2))
+            if row["metric_rank"] is None:
+                notes.append("a circuit this large gets no metric rank")
+        return row | {"note": "; ".join(filter(None, notes))}
+
+
+def _routed_costs(entrants: list[Entrant], run: Run) -> list[Row]:
+    """Each circuit gets the layout that suits it. Without a device, any two qubits may interact."""
+    widest = max((one.lowered.template for one in entrants), key=lambda own: own.qubits)
+    device = _device(widest, run) or Device()
+    costs = []
+    for entrant in entrants:
+        placed = device.afresh().place(entrant.lowered.template)
+        counts = {"two_qubit_gates": placed.two_qubit_gates, "depth": placed.depth}
+        costs.append({"parameters": len(entrant.varied)} | counts)
+    return costs
+
+
+def _device(template: Template, run: Run) -> Device | None:
+    """The device that would be chosen to run this template."""
+    angles, basis = np.zeros((1, template.columns)), np.full(template.qubits, 3, np.uint8)
+    return run.runner.device_for([verdict_task(template, angles, basis, all_zeros, 1)])
+
+
+def _arguments(
+    entrants: list[Entrant],
+    has_observable: bool,
+    wrt: Names | None,
+    at: Values | None,
+    ranges: Ranges | None,
+) -> Row:
+    """As JSON data: parameters and vectors stand as their names."""
+
+    def named(given: object) -> object:
+        if not hasattr(given, "items"):
+            return None if given is None else np.asarray(given, float)
+        return {_name(key): np.asarray(value, float) for key, value in given.items()}
+
+    observables = {str(one.circuit.num_qubits): one.observable for one in entrants}
+    return {
+        "observable": observables if has_observable else None,
+        "wrt": wrt,
+        "at": named(at),
+        "ranges": named(ranges),
+    }
+
+
+def _name(key: object) -> str:
+    return str(getattr(key, "name", key))
+
+
+def _listed(given: object) -> list:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -1,0 +1,83 @@
+"""The figures of one circuit in a comparison, all of the ideal circuit."""
+
+from typing import Any
+
+import numpy as np
+
+from qkexpr import exact
+from qkexpr.arrays import Floats
+from qkexpr.circuits.observables import PauliSum
+from qkexpr.estimators.derivatives import exact_values
+from qkexpr.estimators.estimator import Estimator
+from qkexpr.estimators.rules import SHIFT
+from qkexpr.estimators.targets import Target
+from qkexpr.estimators.tuning import Forecaster
+from qkexpr.studies.advice_errors import REFERENCE
+from qkexpr.studies.comparison_entrants import Entrant
+
+Row = dict[str, Any]
+
+RESOLUTION = 0.1  # a gradient is resolved when its error is this share of its length
+MOST_JACOBIAN_AMPLITUDES = 2**26
+_NOISE_POINTS = 8  # shot noise varies far less between points than the gradient does
+_RANK_POINTS = 3
+_NUDGE = 2e-5  # of a gate angle; it leaves an error near 1e-10 in a derivative of the state
+_LEAST_SINGULAR_VALUE = 1e-8
+
+
+def gradient_figures(entrant: Entrant, rng: np.random.Generator, count: int) -> Row:
+    places, observable = entrant.varied, entrant.observable
+    haar = {"gradient_variance_haar": two_design_variance(observable)}
+    if not places:
+        return haar
+    target = Target(entrant.lowered, observable, tuple((place,) for place in places))
+    points = entrant.sampler.draw(rng, count)
+    gradients = exact_values(target, points)
+    gradients[abs(gradients) < 1e-13 * abs(observable.weights).sum()] = 0
+    spread = ((gradients - gradients.mean(axis=1, keepdims=True)) ** 2).mean(axis=0)
+    spread *= count / (count - 1)
+
+    few = slice(_NOISE_POINTS)
+    forecaster = Forecaster(Estimator(target), points[few], gradients[:, few])
+    _, variance = forecaster.errors(forecaster.predict(SHIFT, [REFERENCE]))
+    allowed = RESOLUTION**2 * np.median((gradients**2).sum(axis=0))
+    shots = np.ceil(variance.item() * REFERENCE.count / allowed) if allowed else np.inf
+    return {
+        "gradient_variance": spread.mean(),
+        "gradient_variance_se": spread.std(ddof=1) / count**0.5,
+        **haar,
+        "shots_to_resolve": max(shots, 1.0),
+    }
+
+
+def two_design_variance(observable: PauliSum) -> float:
+    """Of the derivative by a Pauli rotation that has a 2-design on either side of it."""
+    inverse = 0.5 ** observable.paulis.shape[1]
+    return (
+        float(observable.weights @ observable.weights)
+        * inverse
+        / (2 * (1 + inverse) * (1 - inverse**2))
+    )
+
+
+def metric_rank(entrant: Entrant, rng: np.random.Generator) -> int | None:
+    """The number of directions in which the state can move; None if too large to hold."""
+    if len(entrant.varied) << entrant.circuit.num_qubits > MOST_JACOBIAN_AMPLITUDES:
+        return None
+    if not entrant.varied:
+        return 0
+    return max(_rank_at(entrant, point) for point in entrant.sampler.draw(rng, _RANK_POINTS))
+
+
+def _rank_at(entrant: Entrant, point: Floats) -> int:
+    """The metric is JᵀJ, so the Jacobian J shows small eigenvalues to twice the digits."""
+    template, angles = entrant.lowered
+    directions = np.array([angles.derivative(point, [place]) for place in entrant.varied])
+    directions /= np.maximum(abs(directions).sum(axis=1, keepdims=True), 1e-300)
+    origin = angles(point[None])
+    (state,) = exact.states(template, origin)
+    tangents = exact.states(template, origin + _NUDGE * directions)
+    tangents -= exact.states(template, origin - _NUDGE * directions)
+    tangents -= np.outer(tangents @ state.conj(), state)
+    jacobian = np.ascontiguousarray(tangents).view(float) / (2 * _NUDGE)
+    return int(np.linalg.matrix_rank(jacobian, tol=_LEAST_SINGULAR_VALUE))

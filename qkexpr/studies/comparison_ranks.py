@@ -1,0 +1,56 @@
+"""Ranks, ties and the Pareto front, among circuits of one width."""
+
+import numpy as np
+import pandas as pd
+
+from qkexpr.arrays import Floats
+
+# Energies closer than this, relative to the observable's largest possible spread, are tied.
+ENERGY_TIE = 1e-6
+_Z_95 = 1.96
+
+
+def ranked(table: pd.DataFrame, energy_ties: pd.Series) -> pd.DataFrame:
+    """Add the rank columns, and sort by width, rank and cost."""
+    parts = []
+    for _, rows in table.groupby("qubits"):
+        ranks = pd.DataFrame(index=rows.index)
+        if "kl" in rows:
+            ranks["kl_rank"] = _kl_ranks(rows.dropna(subset="kl"))
+        if "energy_gap" in rows:
+            gaps = rows["energy_gap"].dropna()
+            ranks["energy_rank"] = _ranks(gaps, gaps, gaps + energy_ties[gaps.index])
+        rank = ranks.iloc[:, -1] if ranks.shape[1] else pd.Series(np.nan, rows.index)
+        marks = {
+            "rank": rank.astype("Int64"),
+            "tied": rank.duplicated(keep=False) & rank.notna(),
+            "pareto": pareto_front(rank.to_numpy(float), rows["two_qubit_gates"].to_numpy(float)),
+        }
+        parts.append(pd.concat([rows, ranks.astype("Int64")], axis=1).assign(**marks))
+    order = ["qubits", "rank", "two_qubit_gates", "parameters", "depth"]
+    return pd.concat(parts).sort_values(order, kind="stable", ignore_index=True)
+
+
+def pareto_front(first: Floats, second: Floats) -> np.ndarray:
+    """Rows that no other matches in one figure and beats in the other; lower is better."""
+    as_good = (first[:, None] <= first) & (second[:, None] <= second)
+    return ~(as_good & ~as_good.T).any(axis=0) & ~np.isnan(first)
+
+
+def _kl_ranks(rows: pd.DataFrame) -> pd.Series:
+    """Saturated scores come last, in the order of the frame potential, which has no ceiling."""
+    saturated = rows["kl_saturated"].astype(bool)
+    clear, capped = rows[~saturated], rows[saturated]
+    potential, margin = capped["frame_potential_2"], _Z_95 * capped["frame_potential_2_se"]
+    behind = _ranks(potential, potential - margin, potential + margin) + len(clear)
+    return pd.concat([_ranks(clear["kl"], clear["kl_low"], clear["kl_high"]), behind])
+
+
+def _ranks(score: pd.Series, low: pd.Series, high: pd.Series) -> pd.Series:
+    """Rows share the rank of the best one whose interval theirs overlaps: 1, 1, 3, ..."""
+    ranks, rank, reach = pd.Series(0.0, score.index), 0, -np.inf
+    for place, row in enumerate(score.sort_values(kind="stable").index, 1):
+        if low[row] > reach:
+            rank, reach = place, high[row]
+        ranks[row] = rank
+    return ranks
