@@ -4,8 +4,9 @@
 """
 
 import json
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -16,8 +17,11 @@ from qiskit_aer.noise import NoiseModel, RelaxationNoisePass
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
 from qkexpr.arrays import Complexes
-from qkexpr.errors import InputError
+from qkexpr.errors import InputError, QkexprWarning, name_list
 from qkexpr.runs.request import digest
+
+if TYPE_CHECKING:
+    from qkexpr.runners.placement import Placement
 
 
 def check_noise(noise: object) -> None:
@@ -82,6 +86,31 @@ def calibrated(target: Target, qubits: Sequence[int], gates: set[str]) -> NoiseM
         if None not in error.probabilities:
             model.add_readout_error(error, where)
     return model
+
+
+def warn_of_gaps(noise: NoiseModel, placed: "Placement") -> None:
+    """Aer runs a gate ideally unless the model names it, on those very qubits."""
+    local, everywhere = noise._local_quantum_errors, noise._default_quantum_errors
+    ending = {gate.name for gates in placed.rotations.values() for gate in gates} | {"measure"}
+    used = {*placed.steps, *((name, (end,)) for name in ending for end in placed.positions)}
+    ideal = {step for step in used if step[0] not in everywhere}
+    ideal = {(name, qubits) for name, qubits in ideal if qubits not in local.get(name, ())}
+    readout = noise._default_readout_error or any(
+        (end,) in noise._local_readout_errors for end in placed.positions
+    )
+    if unwired := sorted(step for step in ideal if len(step[1]) > 1 and step[0] in local):
+        message = (
+            f"the noise model has errors for {unwired[0][0]}, but none on qubits {unwired[0][1]},"
+            " where it runs ideally; to follow a device's wiring, name it, as in 'aer:manila'"
+        )
+    elif ideal == used and not (readout or noise._custom_noise_passes or noise.is_ideal()):
+        message = (
+            f"no error of the noise model applies: it names {name_list(noise.noise_instructions)},"
+            f" and the circuit runs {name_list(sorted(placed.gates))}"
+        )
+    else:
+        return
+    warnings.warn(message, QkexprWarning, stacklevel=2)
 
 
 def with_passes(circuit: QuantumCircuit, noise: NoiseModel) -> QuantumCircuit:

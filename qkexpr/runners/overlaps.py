@@ -119,7 +119,7 @@ class _Half(NamedTuple):
     def of(self, task: Task) -> tuple[Template, Floats, Floats]:
         """The template, with the task's origins and offsets in its columns."""
         origins, offsets = task.origins[:, self.columns], task.offsets[:, self.columns]
-        return self.template, self.angles(origins), offsets @ self.angles.slopes
+        return self.template, self.angles(origins), self.angles(offsets) - self.angles.offset
 
 
 @lru_cache(maxsize=16)

@@ -100,9 +100,10 @@ class Placement:
     @cached_property
     def noise_model(self) -> "NoiseModel | None":
         """The noise on the qubits of `compact`. A whole device's model is slow to build and use."""
-        from qkexpr.runners.noise import calibrated, narrowed
+        from qkexpr.runners.noise import calibrated, narrowed, warn_of_gaps
 
         if self.noise is not None:
+            warn_of_gaps(self.noise, self)
             return narrowed(self.noise, self.active)
         return None if self.target is None else calibrated(self.target, self.active, self.gates)
 

@@ -78,7 +78,10 @@ def draw_scores(
             guides = 0
             for repeat in range(repeats):
                 count = shots[cell, origin * by_origin, repeat * by_repeat]
-                if count >= _SHOTS_PER_BINOMIAL * (distinct - 1):
+                if distinct == 2:  # the commonest case, spared the cost of a call
+                    counts[0] = rng.binomial(count, running[0] / total)
+                    counts[1], hits[0], hits[1], found = count - counts[0], 0, 1, 2
+                elif count >= _SHOTS_PER_BINOMIAL * (distinct - 1):
                     found = _by_binomials(rng, running, distinct, count, counts, hits)
                 else:
                     if guides == 0:

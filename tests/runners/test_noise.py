@@ -20,7 +20,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2, FakeValenciaV2
 
 from qkexpr.circuits.library import ansatz
 from qkexpr.circuits.lowering import lower
-from qkexpr.errors import InputError
+from qkexpr.errors import InputError, QkexprWarning
 from qkexpr.runners.moments import ideal_moments
 from tests.runners.oracles import bind, random_task, random_template, run, runner, true_moments
 
@@ -115,3 +115,15 @@ def test_a_joint_readout_error_is_refused():
     model.add_readout_error(ReadoutError(np.full((4, 4), 0.25)), [0, 1])
     with pytest.raises(InputError, match="joint readout error"):
         runner("aer", model)
+
+
+def test_a_model_that_misses_the_circuits_gates_draws_a_warning():
+    circuit = QuantumCircuit(3)
+    circuit.cx(0, 2)
+    task = random_task(np.random.default_rng(0), lower(circuit).template)
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(0.1, 2), "cz")
+    with pytest.warns(QkexprWarning, match="no error of the noise model applies: it names cz"):
+        runner("aer", model).moments(task)
+    with pytest.warns(QkexprWarning, match=r"none on qubits \(0, 2\)"):
+        runner("aer", NoiseModel.from_backend(FakeManilaV2())).moments(task)
