@@ -94,7 +94,8 @@ class Program:
         common = np.median(values, axis=0)
         parting = np.where(values == common, len(self._gates), self._places).min(axis=1)
         groups = np.array_split(np.argsort(parting, kind="stable"), count)
-        done, start = 0, []
+        done = 0
+        start: list[Placed] = []
         for rows in groups:
             if (cut := int(parting[rows[0]])) > done:
                 lead = self._circuit([*start, *self._gates[done:cut], self._save])
