@@ -1,85 +1,196 @@
-"""What can be asked of a template's states, for many rows of angles at once."""
+"""What can be asked of a template's states, for many rows of angles at once.
+
+A row's result is the same, bit for bit, whatever rows come with it and however many threads run.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 
 from qkexpr.arrays import Complexes, Floats, Ints, PauliCodes
-from qkexpr.circuits.template import Fixed, Reset, Template
+from qkexpr.circuits.template import Template
 from qkexpr.errors import InputError
-from qkexpr.exact.limits import check_width
+from qkexpr.exact.layout import LANES, Program, aligned
+from qkexpr.exact.paulis import sorted_terms
+from qkexpr.exact.program import overlap_program, state_program
+from qkexpr.exact.threads import share_rows
 
-_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
-_TURNS = {1: np.array([[1, 1], [1, -1]]) / 2**0.5, 2: np.array([[1, -1j], [1, 1j]]) / 2**0.5}
-
-
-def _apply(psi: Complexes, matrix: Complexes, qubits: tuple[int, ...]) -> Complexes:
-    width, k = psi.shape[1].bit_length() - 1, len(qubits)
-    axes = [width - q for q in reversed(qubits)]
-    tensor = np.moveaxis(psi.reshape(-1, *[2] * width), axes, range(-k, 0))
-    moved = (tensor.reshape(-1, 2**k) @ matrix.T).reshape(tensor.shape)
-    return np.moveaxis(moved, range(-k, 0), axes).reshape(psi.shape)
+# Takes a chunk's states as real vectors, which rows they are, and scratch space for two states.
+Measure = Callable[[Floats, slice, Floats], None]
+Source = tuple[Template, Floats] | Complexes
 
 
 def states(template: Template, angles: Floats) -> Complexes:
-    check_width(template.qubits)
-    psi = np.zeros((len(angles), 2**template.qubits), complex)
-    psi[:, 0] = 1
-    for operation in template.operations:
-        if isinstance(operation, Reset):
-            raise InputError("a circuit with a reset has no single state to simulate exactly")
-        if isinstance(operation, Fixed):
-            psi = _apply(psi, operation.matrix, operation.qubits)
-            continue
-        turned = psi
-        for letter, qubit in zip(operation.paulis, operation.qubits, strict=True):
-            turned = _apply(turned, _PAULIS["IXYZ".index(letter)], (qubit,))
-        half = operation.scale * angles[:, [operation.column]] / 2
-        turned = np.cos(half) * psi - 1j * np.sin(half) * turned
-        if operation.control is not None:
-            turned = np.where(np.arange(psi.shape[1]) >> operation.control & 1, turned, psi)
-        psi = turned
-    return psi
+    """(rows, columns) -> (rows, 2**qubits), with qubit 0 as the least significant bit."""
+    program = state_program(template)
+    angles = _checked_angles(template, angles)
+    return _results(program, angles, angles[:, :0], 2**template.qubits)
 
 
 def overlaps(template: Template, first: Floats, second: Floats) -> Floats:
-    products = np.vecdot(states(template, first), states(template, second))
-    return np.minimum(abs(products) ** 2, 1)
-
-
-def _means(psi: Complexes, paulis: PauliCodes) -> Floats:
-    means = np.empty((len(psi), len(paulis)))
-    for term, codes in enumerate(paulis):
-        turned = psi
-        for qubit in np.flatnonzero(codes):
-            turned = _apply(turned, _PAULIS[codes[qubit]], (int(qubit),))
-        means[:, term] = np.vecdot(psi, turned).real
-    return means
+    """The fidelity of the states at each row of `first` and the same row of `second`."""
+    program = overlap_program(template)
+    first, second = _checked_angles(template, first), _checked_angles(template, second)
+    if len(first) != len(second):
+        first, second = np.broadcast_arrays(first, second)
+    amplitudes = _results(program, first, second, 1)[:, 0]
+    return np.minimum(amplitudes.real**2 + amplitudes.imag**2, 1)
 
 
 def expectations(template: Template, angles: Floats, paulis: PauliCodes) -> Floats:
-    return _means(states(template, angles), paulis)
+    """(rows, columns) and (terms, qubits) -> the mean of each Pauli string, (rows, terms)."""
+    return _means((template, _checked_angles(template, angles)), paulis)
 
 
 def distributions(template: Template, angles: Floats, rows: Ints, bases: PauliCodes) -> Floats:
-    return distributions_of(states(template, angles), rows, bases)
+    """The outcome distributions of the cells (`angles[rows[k]]`, `bases[k]`), end to end.
+
+    A cell that measures m qubits has 2**m outcomes. Bit j of an outcome belongs to the j-th
+    measured qubit, and 0 means the eigenvalue +1.
+    """
+    angles = _checked_angles(template, angles)
+    rows = _checked_rows(rows, len(angles))
+    is_used = np.zeros(len(angles), bool)
+    is_used[rows] = True
+    if not is_used.all():
+        angles, rows = angles[is_used], is_used.cumsum()[rows] - 1
+    return _distributions((template, angles), rows, bases)
 
 
 def distributions_of(states: Complexes, rows: Ints, bases: PauliCodes) -> Floats:
-    width, parts = bases.shape[1], [np.empty(0)]
-    for row, codes in zip(rows, bases.tolist(), strict=True):
-        psi = states[row : row + 1]
-        for qubit, code in enumerate(codes):
-            if code in _TURNS:
-                psi = _apply(psi, _TURNS[code], (qubit,))
-        unmeasured = tuple(width - 1 - qubit for qubit, code in enumerate(codes) if not code)
-        parts.append(np.ravel((abs(psi) ** 2).reshape([2] * width).sum(unmeasured)))
-    return np.concatenate(parts)
+    """As `distributions`, for states at hand."""
+    return _distributions(states, _checked_rows(rows, len(states)), bases)
 
 
 def marginals(template: Template, angles: Floats) -> Floats:
-    return marginals_of(states(template, angles))
+    """Each qubit's Bloch vector, (rows, qubits, 3)."""
+    return expectations(template, angles, _axes(template.qubits)).reshape(-1, template.qubits, 3)
 
 
 def marginals_of(states: Complexes) -> Floats:
-    width = states.shape[1].bit_length() - 1
-    paulis = np.kron(np.eye(width), [[1], [2], [3]]).astype(np.uint8)
-    return _means(states, paulis).reshape(-1, width, 3)
+    """As `marginals`, for states at hand."""
+    _, qubits = _shape(states)
+    return _means(states, _axes(qubits)).reshape(-1, qubits, 3)
+
+
+@cache
+def _axes(qubits: int) -> PauliCodes:
+    return np.kron(np.eye(qubits), [[1], [2], [3]]).astype(np.uint8)
+
+
+def _results(program: Program, first: Floats, second: Floats, size: int) -> Complexes:
+    out = aligned(len(first) * 2 * size).reshape(-1, 2 * size)
+
+    def worker(chunks: Iterator[slice], _: int) -> None:
+        work = aligned(program.workspace_size)
+        for chunk in chunks:
+            _evolve(program, first[chunk], second[chunk], work, out[chunk])
+
+    held = 8 * program.workspace_size
+    share_rows(worker, len(out), program.cost, multiple=program.rows, thread_bytes=held)
+    return out.view(complex)
+
+
+def _evolve(program: Program, first: Floats, second: Floats, work: Floats, out: Floats) -> None:
+    from qkexpr.exact.evolve import evolve
+
+    evolve(
+        *program.tables, program.rows, program.real, program.state_size, first, second, work, out
+    )
+
+
+def _means(source: Source, paulis: PauliCodes) -> Floats:
+    from qkexpr.exact.measure import pauli_means
+
+    rows, qubits = _shape(source)
+    terms = sorted_terms(_checked_codes(paulis, qubits))
+    out = np.empty((rows, len(terms)))
+
+    def measure(vectors: Floats, chunk: slice, work: Floats) -> None:
+        pauli_means(vectors, terms, work, out[chunk])
+
+    measure_states(source, measure, len(terms) * (2**qubits / 4 + 30))
+    return out
+
+
+def _distributions(source: Source, rows: Ints, bases: PauliCodes) -> Floats:
+    from qkexpr.exact.measure import outcome_probabilities
+
+    count, qubits = _shape(source)
+    bases = _checked_codes(bases, qubits)
+    if len(bases) != len(rows):
+        raise InputError(f"each cell needs a row and a basis, got {len(rows)} and {len(bases)}")
+    sizes = 1 << np.count_nonzero(bases, axis=1)
+    starts = sizes.cumsum() - sizes
+    out = np.empty(sizes.sum())
+    order = rows.argsort(kind="stable")
+    rows = rows[order]
+
+    def measure(vectors: Floats, chunk: slice, work: Floats) -> None:
+        cells = slice(*rows.searchsorted([chunk.start, chunk.stop]))
+        local = rows[cells] - chunk.start
+        outcome_probabilities(vectors, local, order[cells], bases, starts, work[None], out)
+
+    measure_states(source, measure, len(rows) / max(count, 1) * (2**qubits + 50))
+    return out
+
+
+def measure_states(source: Source, measure: Measure, cycles: float) -> None:
+    """Give `measure` every state, a cache-sized chunk at a time. It takes `cycles` per state."""
+    rows, qubits = _shape(source)
+    size = 2 << qubits
+    program = state_program(source[0]) if isinstance(source, tuple) else None
+    work_size = max(2 * size, LANES, program.workspace_size if program else 0)
+
+    def worker(chunks: Iterator[slice], longest: int) -> None:
+        space = aligned(work_size + longest * size)
+        work, buffer = space[:work_size], space[work_size:].reshape(longest, size)
+        for chunk in chunks:
+            vectors = buffer[: chunk.stop - chunk.start]
+            if program is None:
+                vectors.view(complex)[:] = source[chunk]
+            else:
+                angles = source[1][chunk]
+                _evolve(program, angles, angles[:, :0], work, vectors)
+            if size < LANES:  # a second qubit, in |0>, fills the vector
+                vectors = np.hstack([vectors, np.zeros_like(vectors)])
+            measure(vectors, chunk, work)
+
+    cycles, multiple = (cycles + program.cost, program.rows) if program else (cycles, 1)
+    share_rows(
+        worker, rows, cycles, multiple=multiple, row_bytes=8 * size, thread_bytes=8 * work_size
+    )
+
+
+# The kernels check no index, so everything that becomes one is checked here.
+
+
+def _shape(source: Source) -> tuple[int, int]:
+    """The numbers of rows and of qubits."""
+    if isinstance(source, tuple):
+        return len(source[1]), source[0].qubits
+    if source.ndim != 2 or source.shape[1] < 2 or source.shape[1].bit_count() != 1:
+        raise InputError(f"states must have the shape (rows, 2**qubits), got {source.shape}")
+    return len(source), source.shape[1].bit_length() - 1
+
+
+def _checked_angles(template: Template, angles: Floats) -> Floats:
+    angles = np.asarray(angles, float)
+    if angles.ndim != 2 or angles.shape[1] != template.columns:
+        raise InputError(f"angles must have the shape (rows, {template.columns}): {angles.shape}")
+    return angles
+
+
+def _checked_rows(rows: Ints, count: int) -> Ints:
+    rows = np.asarray(rows, np.int64)
+    if rows.ndim != 1 or (rows.size and not 0 <= rows.min() <= rows.max() < count):
+        raise InputError(f"each cell must name one of the {count} rows")
+    return rows
+
+
+def _checked_codes(codes: PauliCodes, qubits: int) -> PauliCodes:
+    codes = np.require(codes, np.uint8, "CW")
+    if codes.ndim != 2 or codes.shape[1] != qubits or codes.max(initial=0) > 3:
+        raise InputError(f"Pauli strings must be rows of {qubits} codes from 0 to 3")
+    return codes
