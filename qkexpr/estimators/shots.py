@@ -17,6 +17,7 @@ _GRAINS_PER_CELL = 16
 class Budget(NamedTuple):
     count: int
     total: bool = False  # for one whole estimate; otherwise for each expectation value
+    grain: int = 1  # a divisor of `count` that every cell's shots share, if each can have one
 
     @property
     def arguments(self) -> dict[str, int]:
@@ -53,6 +54,8 @@ def apportion(shares: Floats, groups: Ints, budget: Budget, coarse: bool) -> Por
     if not len(groups) or groups[-1] == len(groups) - 1:
         return Portions(np.full(len(groups), float(count)), [])
     sizes = np.bincount(groups)
+    if budget.grain > 1 and count // budget.grain >= sizes.max():
+        return Portions(float(budget.grain) * _whole(shares, groups, count // budget.grain), [])
     targets = shares * count
     shortfall = np.bincount(groups, np.maximum(1 - targets, 0))
     crowded = (sizes > count) | (shortfall > _MOST_ROUNDED_UP * count)

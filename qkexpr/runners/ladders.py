@@ -15,12 +15,13 @@ from qkexpr.arrays import Ints
 TURN_SHOTS = 2048
 _LONGEST_TURN = 100_000  # tolerated where shorter turns would cost another job
 _MOST_RUNGS = 5
+ROWS_PER_SAMPLE = 32  # on average; a job may have this many before a second one is preferred
 
 
 def fewest_jobs(needs: Ints) -> list[int]:
     """The shortest ladder that does not bury the jobs in rows: on hardware, a job costs seconds."""
     values, counts = np.unique(needs, return_counts=True)
-    sane = 2000 + 32 * len(needs) + 2 * int(needs.sum()) // TURN_SHOTS
+    sane = 2000 + ROWS_PER_SAMPLE * len(needs) + 2 * int(needs.sum()) // TURN_SHOTS
     for ladders in _candidates(values, float(needs.mean())):
         rows, ladder = min((_rows(ladder, values, counts), ladder) for ladder in ladders)
         if rows <= sane:
