@@ -3,10 +3,9 @@
 from math import atan2, cos, sin
 
 from numba import boolean, float64, int64
-from numba.extending import register_jitable
 
 from qkexpr.arrays import Floats, Ints
-from qkexpr.exact.jit import kernel_of, reads
+from qkexpr.exact.jit import bare_kernel_of, inlined, reads
 from qkexpr.exact.lanes import choose, cos_sin, flipped, item, load, lowest_bit, put, spread, store
 from qkexpr.exact.layout import (
     CLEAR,
@@ -32,7 +31,7 @@ _LARGE_ANGLE = 256.0
 _SLOWEST = 16  # every half angle is a whole multiple of an angle over this
 
 
-@register_jitable
+@inlined
 def _read_angles(angles: Floats, row: int, step: int, work: Floats, at: int) -> None:
     """One vector per column. Lanes past the last row repeat it."""
     for lane in range(LANES):
@@ -44,7 +43,7 @@ def _read_angles(angles: Floats, row: int, step: int, work: Floats, at: int) -> 
             put(work, at + column * LANES + lane, angle)
 
 
-@register_jitable
+@inlined
 def _multiply_factors(
     factors: Ints,
     quaternions: Floats,
@@ -85,7 +84,7 @@ def _multiply_factors(
         store(work, gates_at + at + 3 * LANES, z)
 
 
-@register_jitable
+@inlined
 def _execute(
     code: Ints,
     at: int,
@@ -156,7 +155,7 @@ def _execute(
             a ^= item(code, offsets + lowest_bit(k))
 
 
-@register_jitable
+@inlined
 def _write_result(
     outputs: Ints, lane_places: Ints, lanes: int, real: bool, work: Floats, out: Floats, place: int
 ) -> None:
@@ -174,7 +173,7 @@ def _write_result(
 _INTS, _INT_TABLE, _ANGLES = reads(int64), reads(int64, 2), reads(float64, 2, "A")
 
 
-@kernel_of(
+@bare_kernel_of(
     *(_INT_TABLE, _INT_TABLE, _INT_TABLE, reads(float64, 2), _INTS, reads(float64)),
     *(_INT_TABLE, _INTS, reads(float64), _INT_TABLE, _INTS),
     *(int64, boolean, int64, _ANGLES, _ANGLES, float64[::1], float64[:, ::1]),

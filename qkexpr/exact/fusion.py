@@ -132,9 +132,9 @@ def _about_z(half_angle: float) -> Quaternion:
     return turn.real, 0.0, 0.0, turn.imag
 
 
-_CX = [[1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
-_SWAP = [[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
-_CZ = np.diag([1, 1, 1, -1]).tolist()
+CX = [[1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
+SWAP = [[1, 0, 0, 0], [0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 1]]
+CZ = np.diag([1, 1, 1, -1]).tolist()
 
 
 class _Fuser:
@@ -192,11 +192,11 @@ class _Fuser:
         entries = matrix.tolist() if len(qubits) <= 2 else None
         if entries and len(qubits) == 1:
             self._add_single(entries, qubits[0])
-        elif entries == _CX:
+        elif entries == CX:
             self._add_cxs([qubits])
-        elif entries == _SWAP:
+        elif entries == SWAP:
             self._add_cxs([qubits, qubits[::-1], qubits])
-        elif entries == _CZ:
+        elif entries == CZ:
             self._add(Gate(Kind.SIGN, (), qubits))
         elif entries and not self.real and np.count_nonzero(matrix) == 4 and all(matrix.diagonal()):
             neither, first, second, both = np.angle(matrix.diagonal()).tolist()
@@ -204,7 +204,7 @@ class _Fuser:
             self._turn(qubits[1], _about_z((second - neither) / 2))
             self.constant_phase += (first + second) / 2
             self._joint_phase(qubits[0], qubits[1], _about_z(both - first - second + neither))
-        elif entries and entries[::2] == _CZ[::2]:  # the first qubit is a control
+        elif entries and entries[::2] == CZ[::2]:  # the first qubit is a control
             self._add_single([row[1::2] for row in entries[1::2]], qubits[1], qubits[:1])
         else:
             self._add(Gate(Kind.MATRIX, qubits, matrix=matrix))

@@ -5,20 +5,35 @@ from functools import partial
 from typing import Any
 
 from numba import njit, types
+from numba.extending import register_jitable
+
+# For code that allocates nothing. Counting references to its arrays, atomically, would take longer
+# than a gate on a few qubits.
+_NO_ALLOCATION = {"_nrt": False}
 
 
-def kernel(function: Callable[..., Any], signature: tuple | None = None) -> Any:
+def kernel(function: Callable[..., Any], signature: tuple | None = None, **options: Any) -> Any:
     """Compile on first use (at once, given a signature), without the GIL, and cache on disk."""
-    compiler = partial(njit, signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return compiler(cache=True)(function)
+        return njit(signature, cache=True, **options)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return compiler()(function)
+        return njit(signature, **options)(function)
 
 
-def kernel_of(*signature: types.Type) -> Callable[[Callable[..., Any]], Any]:
-    """A kernel with one signature, so that no layout or read-only flag compiles it again."""
-    return partial(kernel, signature=signature)
+def bare_kernel(function: Callable[..., Any], signature: tuple | None = None) -> Any:
+    """A kernel that allocates nothing."""
+    return kernel(function, signature, **_NO_ALLOCATION)
+
+
+def bare_kernel_of(*signature: types.Type) -> Callable[[Callable[..., Any]], Any]:
+    """One with a single signature, so that no layout or read-only flag compiles it again."""
+    return partial(bare_kernel, signature=signature)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of a bare kernel."""
+    return register_jitable(forceinline=True, no_cfunc_wrapper=True, **_NO_ALLOCATION)(function)
 
 
 def reads(item: types.Type, dimensions: int = 1, layout: str = "C") -> types.Array:

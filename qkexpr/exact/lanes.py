@@ -15,11 +15,11 @@ from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
-    register_jitable,
     register_model,
     type_callable,
 )
 
+from qkexpr.exact.jit import inlined
 from qkexpr.exact.layout import LANES
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
@@ -61,6 +61,10 @@ def _repeat(build: ir.IRBuilder, value: ir.Value) -> ir.Value:
 
 def _shuffle(build: ir.IRBuilder, vector: ir.Value, places: list[int]) -> ir.Value:
     return build.shuffle_vector(vector, vector, _PLACES(places))
+
+
+def _flip(build: ir.IRBuilder, vector: ir.Value, mask: int) -> ir.Value:
+    return _shuffle(build, vector, [place ^ mask for place in range(LANES)])
 
 
 @intrinsic
@@ -121,12 +125,10 @@ def flipped(_: Any, vector: Any, mask: Any) -> Any:
 
     def emit(context: Any, build: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
         vector, mask = values
-        sources = build.xor(_LANE_NUMBERS, _repeat(build, build.and_(mask, mask.type(LANES - 1))))
-        result = _DOUBLES(ir.Undefined)
-        for place in map(ir.IntType(32), range(LANES)):  # LLVM makes one permutation of these
-            value = build.extract_element(vector, build.extract_element(sources, place))
-            result = build.insert_element(result, value, place)
-        return result
+        for bit in (1, 2, 4):  # LLVM has no portable shuffle by a variable
+            is_set = build.icmp_unsigned("!=", build.and_(mask, mask.type(bit)), mask.type(0))
+            vector = build.select(_repeat(build, is_set), _flip(build, vector, bit), vector)
+        return vector
 
     return _lanes(_lanes, types.int64), emit
 
@@ -166,7 +168,7 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, build: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
         (sums,) = values
         for mask in (4, 2, 1):
-            sums = build.fadd(sums, _shuffle(build, sums, [j ^ mask for j in range(LANES)]))
+            sums = build.fadd(sums, _flip(build, sums, mask))
         return build.extract_element(sums, ir.IntType(32)(0))
 
     return types.float64(_lanes), emit
@@ -199,7 +201,7 @@ _PI_HEAD = round(pi * 2**30) / 2**30  # short, so that its multiples are exact
 _PI_TAIL = pi - _PI_HEAD + sin(pi)
 
 
-@register_jitable
+@inlined
 def cos_sin(angle: Any) -> tuple[Any, Any]:
     """The cosine and sine of angles below about a million."""
     rounder = spread(_ROUNDER)

@@ -5,12 +5,12 @@ part from an imaginary one. A Pauli string is then a mask of bits to flip and a 
 """
 
 from qkexpr.arrays import Floats, Ints, PauliCodes
-from qkexpr.exact.jit import kernel
+from qkexpr.exact.jit import bare_kernel
 from qkexpr.exact.lanes import flipped, item, lane, load, put, signs, spread, store, total
 from qkexpr.exact.layout import LANES
 
 
-@kernel
+@bare_kernel
 def pauli_means(states: Floats, terms: Ints, work: Floats, out: Floats) -> None:
     """Fill `out` (rows, terms) from the table of `paulis.sorted_terms`.
 
@@ -44,7 +44,7 @@ def pauli_means(states: Floats, terms: Ints, work: Floats, out: Floats) -> None:
             last_flips, last_signs = flips, mask
 
 
-@kernel
+@bare_kernel
 def outcome_probabilities(
     states: Floats,
     rows: Ints,

@@ -8,10 +8,15 @@ from qkexpr.arrays import Ints, PauliCodes
 from qkexpr.exact.layout import LANES
 
 
-def masks(paulis: PauliCodes) -> tuple[Ints, Ints, Ints]:
-    """Each string's flips and signs over the qubits, shifted up a bit, and its count of Ys."""
+def masks(paulis: PauliCodes, turns: int = 0) -> tuple[Ints, Ints, Ints]:
+    """(-i)**turns P as (flips, signs, factor): it takes v[j] to factor * ±v[j ^ flips].
+
+    The sign is the parity of j & signs.
+    """
     bits = 2 << np.arange(paulis.shape[1])
-    return ((paulis == 1) | (paulis == 2)) @ bits, (paulis >= 2) @ bits, (paulis == 2).sum(axis=1)
+    quarters = (paulis == 2).sum(axis=1) + turns
+    flips, signs = ((paulis == 1) | (paulis == 2)) @ bits, (paulis >= 2) @ bits
+    return flips | quarters & 1, signs | quarters & 1, 1 - (quarters & 2)
 
 
 def sorted_terms(paulis: PauliCodes) -> Ints:
@@ -25,10 +30,9 @@ def sorted_terms(paulis: PauliCodes) -> Ints:
 
 @lru_cache(maxsize=16)
 def _sorted_terms(codes: bytes, qubits: int) -> Ints:
-    flips, signs, ys = masks(np.frombuffer(codes, np.uint8).reshape(-1, qubits))
-    flips, signs = flips | ys & 1, signs | ys & 1
+    flips, signs, factor = masks(np.frombuffer(codes, np.uint8).reshape(-1, qubits))
     pivot = (1 << np.frexp(flips)[1].astype(np.int64) >> 1) & -LANES
     signs = np.where(pivot, signs & pivot - 1 | signs >> 1 & -pivot, signs)
-    factor = (1 - (ys & 2)) * np.where(pivot, 2, 1)
-    table = np.column_stack([flips, signs, pivot, factor, np.arange(len(ys))])
+    factor *= np.where(pivot, 2, 1)
+    table = np.column_stack([flips, signs, pivot, factor, np.arange(len(flips))])
     return table[np.lexsort([signs, flips])]

@@ -7,7 +7,7 @@ from operator import xor
 
 import numpy as np
 
-from qkexpr.arrays import Complexes, Ints
+from qkexpr.arrays import Ints
 from qkexpr.circuits.template import Fixed, Reset, Rotation, Template
 from qkexpr.errors import InputError
 from qkexpr.exact import layout
@@ -15,6 +15,7 @@ from qkexpr.exact.fusion import ONE, Fused, Gate, Kind, Spin, X, Y, Z, fuse, the
 from qkexpr.exact.layout import IMAGINARY, LANE_BITS, LANES, Program, Tables
 from qkexpr.exact.limits import check_width
 from qkexpr.exact.schedule import Exchanged, Opened, Pass, Placed, Schedule
+from qkexpr.exact.sparse import SparseLines
 
 BLOCK_BITS = 9  # 512 vectors take 32 KiB, which fits a first-level cache
 WIDE = 13  # from this many qubits on, eight states at once would overflow the second level
@@ -62,13 +63,6 @@ def _first_offsets(slots: int, real: bool) -> list[int]:
     return offsets
 
 
-def _combinations(offsets: Sequence[int]) -> Ints:
-    result = np.zeros(1, np.int64)
-    for offset in offsets:
-        result = np.concatenate([result, result ^ offset])
-    return result
-
-
 def _table(rows: Sequence, width: int, dtype: type = np.int64) -> np.ndarray:
     return np.array(rows, dtype).reshape(-1, width)
 
@@ -85,10 +79,8 @@ class _Assembler:
         self._factors: list[tuple[int, int, int]] = []
         self._quaternions: list[Sequence[float]] = []
         self._terms: list[tuple[int, float]] = []
-        self._lines: list[tuple[int, int, int]] = []
-        self._sources = [np.empty(0, np.int64)]
-        self._weights = [np.empty(0)]
-        self._gate_count = self._tallest_matrix = self._visits = 0
+        self._sparse = SparseLines()
+        self._gate_count = self._visits = 0
         self._inner: list[int] = []
         self._outer: list[int] = []
         self._add_quaternion(fused.phase)
@@ -108,15 +100,13 @@ class _Assembler:
             _table(self._quaternions, 4, float),
             np.array([column for column, _ in self._terms], np.int64),
             np.array([scale for _, scale in self._terms], float),
-            _table(self._lines, 3),
-            np.concatenate(self._sources),
-            np.concatenate(self._weights),
+            *self._sparse.arrays(),
             _table([*zip(addresses, places, strict=True), (0, 0)], 2),
             self._lane_places(result_bits),
         )
         rows = 1 if schedule.lanes else LANES
         state_size = LANES << schedule.size + len(self._parts)
-        scratch = 4 * self._gate_count + max(columns, self._tallest_matrix)
+        scratch = 4 * self._gate_count + max(columns, self._sparse.tallest)
         cycles = 4 * self._visits + 30 * (len(self._factors) + len(self._instructions))
         cost = cycles / rows + 2**result_bits
         return Program(tables, rows, self._real, state_size, state_size + LANES * scratch, cost)
@@ -154,7 +144,9 @@ class _Assembler:
         elif gate.kind is Kind.PROJECT:
             self._inner.remove(targets[0])
         elif gate.matrix is not None:
-            self._add_matrix(gate.matrix, targets)
+            offsets = [self._offsets[slot] for slot in targets]
+            first, end = self._sparse.add(gate.matrix, offsets, sum(self._parts))
+            self._emit(layout.MATRIX, targets, [], data=first, more=end)
         elif gate.kind is Kind.SIGN:
             self._emit(layout.NEGATE, [], self._parts, controls=controls)
         else:
@@ -200,21 +192,6 @@ class _Assembler:
                 self._quaternions.append(factor)
             self._factors.append((at, first, len(self._terms)))
         return at
-
-    def _add_matrix(self, matrix: Complexes, targets: list[int]) -> None:
-        offsets = _combinations([*(self._offsets[slot] for slot in targets), *self._parts])
-        real = matrix.real
-        if not self._real:
-            real = np.block([[real, -matrix.imag], [matrix.imag, real]])
-        first = len(self._lines)
-        for line in np.flatnonzero((real != np.eye(len(real))).any(axis=1)):
-            (used,) = real[line].nonzero()
-            entry = self._lines[-1][2] if self._lines else 0
-            self._lines.append((offsets[line], entry, entry + len(used)))
-            self._sources.append(offsets[used])
-            self._weights.append(real[line, used])
-        self._tallest_matrix = max(self._tallest_matrix, len(real))
-        self._emit(layout.MATRIX, targets, [], data=first, more=len(self._lines))
 
     def _emit(
         self,

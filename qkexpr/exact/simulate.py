@@ -12,7 +12,8 @@ from qkexpr.arrays import Complexes, Floats, Ints, PauliCodes
 from qkexpr.circuits.template import Template
 from qkexpr.errors import InputError
 from qkexpr.exact.layout import LANES, Program, aligned
-from qkexpr.exact.paulis import sorted_terms
+from qkexpr.exact.limits import check_width
+from qkexpr.exact.paulis import masks, sorted_terms
 from qkexpr.exact.program import overlap_program, state_program
 from qkexpr.exact.threads import share_rows
 
@@ -74,6 +75,29 @@ def marginals_of(states: Complexes) -> Floats:
     return _means(states, _axes(qubits)).reshape(-1, qubits, 3)
 
 
+def gradients(
+    template: Template, angles: Floats, paulis: PauliCodes, weights: Floats
+) -> tuple[Floats, Floats]:
+    """The mean of a weighted sum of Pauli strings, (rows,), and its slopes, (rows, columns).
+
+    By the adjoint method, so all columns together cost a few runs of the circuit.
+    """
+    from qkexpr.exact.adjoint import backward_steps, sweep
+
+    angles = np.require(_checked_angles(template, angles), requirements="CW")
+    steps = backward_steps(template)
+    flips, signs, factors = masks(_checked_codes(paulis, template.qubits))
+    terms = flips, signs, factors * np.broadcast_to(np.asarray(weights, float), len(flips))
+    energies, slopes = np.empty(len(angles)), np.zeros(angles.shape)
+
+    def measure(vectors: Floats, chunk: slice, work: Floats) -> None:
+        sweep(vectors, angles[chunk], *terms, *steps, work, energies[chunk], slopes[chunk])
+
+    cycles = (len(flips) + 4 * len(steps.table)) * (2**template.qubits / 4 + 20)
+    _measure_states((template, angles), measure, cycles)
+    return energies, slopes
+
+
 @cache
 def _axes(qubits: int) -> PauliCodes:
     return np.kron(np.eye(qubits), [[1], [2], [3]]).astype(np.uint8)
@@ -110,7 +134,7 @@ def _means(source: Source, paulis: PauliCodes) -> Floats:
     def measure(vectors: Floats, chunk: slice, work: Floats) -> None:
         pauli_means(vectors, terms, work, out[chunk])
 
-    measure_states(source, measure, len(terms) * (2**qubits / 4 + 30))
+    _measure_states(source, measure, len(terms) * (2**qubits / 4 + 30))
     return out
 
 
@@ -132,16 +156,16 @@ def _distributions(source: Source, rows: Ints, bases: PauliCodes) -> Floats:
         local = rows[cells] - chunk.start
         outcome_probabilities(vectors, local, order[cells], bases, starts, work[None], out)
 
-    measure_states(source, measure, len(rows) / max(count, 1) * (2**qubits + 50))
+    _measure_states(source, measure, len(rows) / max(count, 1) * (2**qubits + 50))
     return out
 
 
-def measure_states(source: Source, measure: Measure, cycles: float) -> None:
+def _measure_states(source: Source, measure: Measure, cycles: float) -> None:
     """Give `measure` every state, a cache-sized chunk at a time. It takes `cycles` per state."""
     rows, qubits = _shape(source)
     size = 2 << qubits
     program = state_program(source[0]) if isinstance(source, tuple) else None
-    work_size = max(2 * size, LANES, program.workspace_size if program else 0)
+    work_size = max(2 * size, 2 * LANES, program.workspace_size if program else 0)
 
     def worker(chunks: Iterator[slice], longest: int) -> None:
         space = aligned(work_size + longest * size)
@@ -169,6 +193,7 @@ def measure_states(source: Source, measure: Measure, cycles: float) -> None:
 def _shape(source: Source) -> tuple[int, int]:
     """The numbers of rows and of qubits."""
     if isinstance(source, tuple):
+        check_width(source[0].qubits)
         return len(source[1]), source[0].qubits
     if source.ndim != 2 or source.shape[1] < 2 or source.shape[1].bit_count() != 1:
         raise InputError(f"states must have the shape (rows, 2**qubits), got {source.shape}")
