@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ from qkexpr.cli.output import print_table
 from qkexpr.plots.style import new_figure as new_figure
 from qkexpr.plots.style import save
 
+_NOTHING = 1e-9  # as a cap: results may be collected, and no job may be sent
+_FINISHED = ".finished"
+
 
 @dataclass(frozen=True)
 class Experiment:
@@ -26,11 +30,23 @@ class Experiment:
     backend: str
     seed: int
     out: Path
-    max_qpu_seconds: float | None
+    max_qpu_seconds: float | None  # for the whole script
+    ibm: dict[str, Any] = field(default_factory=dict)  # `wait` and `instance`, where given
 
     def run(self, name: str) -> dict[str, Any]:
         """Keywords for one measuring call, which gets the run folder `out`/runs/`name`."""
-        return vars(self) | {"out": self.out / "runs" / name}
+        out = self.out / "runs" / name
+        common = {"backend": self.backend, "seed": self.seed, **self.ibm}
+        return common | {"out": out, "max_qpu_seconds": self._cap_for(out)}
+
+    def _cap_for(self, part: Path) -> float | None:
+        from qkexpr.runs.ledger import LEDGER, Ledger
+
+        if self.max_qpu_seconds is None:
+            return None
+        others = {path.parent for path in self.out.glob(f"runs/**/{LEDGER}")} - {part}
+        spent = sum(Ledger(folder).spent_seconds() for folder in others)
+        return max(self.max_qpu_seconds - spent, _NOTHING)
 
     def save_table(self, name: str, table: pd.DataFrame, show: Sequence[str] | bool = True) -> None:
         """Write `name`.csv, and print the columns `show` (True: as many as fit; False: none)."""
@@ -58,14 +74,28 @@ def experiment(
         @options.seed_option(seed)
         @options.out_option
         @options.max_qpu_seconds_option
+        @options.wait_option
+        @options.instance_option
         @functools.wraps(script)
         def command(
             backend: str, seed: int, out: Path | None, max_qpu_seconds: float | None, **own: Any
         ) -> None:
-            out = out or options.RUNS_FOLDER / f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-            script(Experiment(backend, seed, out, max_qpu_seconds), **own)
+            ibm = {
+                key: value for key in ("wait", "instance") if (value := own.pop(key)) is not None
+            }
+            out = out or _unfinished_folder(name, [backend, seed, sorted(own.items())])
+            script(Experiment(backend, seed, out, max_qpu_seconds, ibm), **own)
+            out.mkdir(parents=True, exist_ok=True)
+            (out / _FINISHED).touch()
             tell(f"Saved in {out}")
 
         return lambda argv=None: run_command(command, argv, f"python -m experiments.{name}")
 
     return decorate
+
+
+def _unfinished_folder(name: str, settings: object) -> Path:
+    """The same command continues an interrupted script, and so pays for nothing twice."""
+    stem = f"{name}-{sha256(repr(settings).encode()).hexdigest()[:8]}"
+    folders = (options.RUNS_FOLDER / f"{stem}-{number}" for number in count(1))
+    return next(folder for folder in folders if not (folder / _FINISHED).exists())

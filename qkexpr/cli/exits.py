@@ -20,7 +20,7 @@ def run_command(command: click.Command, argv: Sequence[str] | None, name: str) -
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-            settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+            settings: dict = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
             status = command.main(argv, name, standalone_mode=False, **settings)
         return status if isinstance(status, int) else 0
     except click.exceptions.NoArgsIsHelpError as error:

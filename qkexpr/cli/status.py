@@ -33,6 +33,8 @@ def show(folder: Path, jobs: "pd.DataFrame", format: str) -> None:
     if len(jobs) or format != "table":
         output.print_table(jobs, format, _COLUMNS)
     about = f"{run.kind} on {run.manifest.get('device', run.manifest['backend'])}"
+    if cells := run.manifest.get("cells"):
+        about += f", {cells['finished']:,} of {cells['total']:,} cells finished"
     if len(jobs):
         billed, cap = jobs["billed_seconds"].sum(), run.manifest["max_qpu_seconds"]
         about += f", billed {billed:g} of at most {cap:g} QPU seconds"

@@ -20,7 +20,7 @@ from qkexpr.runners.progress import Progress
 from qkexpr.runners.rounds import RoundStore
 from qkexpr.runners.tasks import Readings, Round, Task
 from qkexpr.runs.request import Request
-from qkexpr.runs.stored import load_run
+from qkexpr.runs.stored import StoredRun, load_run
 
 if TYPE_CHECKING:
     from qkexpr.runs.folder import RunFolder
@@ -97,7 +97,11 @@ def conduct(
     path = Path(out) if isinstance(out, str | PathLike) else None
     named = isinstance(options.get("backend"), str | None) and options.get("noise") is None
     new = {"seed": run.seed, "backend": runner.name, "replayable": named or runner.remote}
-    with claim(path, request, request.digest(runner.identity), seed, new, runner.remote) as folder:
+    # `resume` replays a run's own request, to which another version may give another digest.
+    digest = (
+        out.manifest["digest"] if isinstance(out, StoredRun) else request.digest(runner.identity)
+    )
+    with claim(path, request, digest, seed, new, runner.remote) as folder:
         if folder.manifest["complete"]:
             return load_run(folder.path).results
         run.seed, run.folder = folder.manifest["seed"], folder

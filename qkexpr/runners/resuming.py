@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from collections.abc import Callable
 from os import PathLike
 from typing import TYPE_CHECKING, Unpack
 
@@ -9,12 +10,15 @@ import pandas as pd
 
 import qkexpr
 from qkexpr.errors import InputError, QkexprError, QkexprWarning
-from qkexpr.runs.ledger import Ledger
+from qkexpr.runs.ledger import LEDGER, Ledger
 from qkexpr.runs.stored import StoredRun, load_run
 
 if TYPE_CHECKING:
     from qkexpr.runners.driver import RunOptions
     from qkexpr.runners.ibm.connection import Connection
+
+_RESULT_OPTIONS = {"backend", "noise", "runtime_options"}  # must be checked against the run's
+_STUDY = "run_study"  # its cells on hardware each have a run folder inside its own
 
 
 def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.DataFrame:
@@ -34,6 +38,9 @@ def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.D
             raise InputError(f"resume takes no {name}: the run keeps its own")
     if run.complete:
         return run.results
+    if run.kind == _STUDY:
+        given = {name: value for name, value in options.items() if value is not None}
+        return getattr(qkexpr, _STUDY)(run.path, **given)
     if not run.manifest["replayable"] and not {"backend", "noise"} & options.keys():
         raise InputError(
             f"this run's backend ({run.manifest['backend']}) was given as an object; pass it"
@@ -47,7 +54,8 @@ def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.D
         "runtime_options": run.manifest.get("runtime_options"),
     }
     arguments = run.manifest["request"]["arguments"] | recorded | dict(options)
-    return call(run.circuit, **arguments | {"out": run.path, "seed": run.manifest["seed"]})
+    out = run.path if _RESULT_OPTIONS & options.keys() else run
+    return call(run.circuit, **arguments | {"out": out, "seed": run.manifest["seed"]})
 
 
 def status(folder: str | PathLike[str], *, offline: bool = False) -> pd.DataFrame:
@@ -62,19 +70,7 @@ def status(folder: str | PathLike[str], *, offline: bool = False) -> pd.DataFram
         `circuits`, `total_shots`, `estimated_seconds`, `billed_seconds`, `started`, `reason` and
         `tag`. It is empty for a simulator's run.
     """
-    run = load_run(folder)
-    ledger = Ledger(run.path)
-    unbilled = any(entry.billed_seconds is None for entry in ledger.entries())
-    if not offline and ledger.orders() and (unbilled or not run.complete):
-        from qkexpr.runners.ibm import tracking
-
-        try:
-            connection = _connect(run)
-            tracking.refresh_all(ledger, connection)
-            tracking.collect_bills(ledger, connection)
-        except QkexprError as error:
-            warnings.warn(f"this is the last known state: {error}", QkexprWarning, stacklevel=2)
-    return ledger.table()
+    return _job_table(load_run(folder), None if offline else _refresh)
 
 
 def cancel(folder: str | PathLike[str]) -> pd.DataFrame:
@@ -83,13 +79,36 @@ def cancel(folder: str | PathLike[str]) -> pd.DataFrame:
     Returns:
         The table of `status`.
     """
-    run = load_run(folder)
+    return _job_table(load_run(folder), _cancel)
+
+
+def _job_table(run: StoredRun, visit: Callable[[StoredRun, Ledger], None] | None) -> pd.DataFrame:
     ledger = Ledger(run.path)
-    if ledger.orders() and not (run.complete and ledger.is_settled()):
+    if visit is not None and ledger.orders():
+        visit(run, ledger)
+    cells = sorted(path.parent for path in run.path.glob(f"hardware/*/{LEDGER}"))
+    tables = [_job_table(load_run(cell), visit).assign(cell=cell.name) for cell in cells]
+    return pd.concat(tables, ignore_index=True) if tables else ledger.table()
+
+
+def _refresh(run: StoredRun, ledger: Ledger) -> None:
+    if run.complete and all(entry.billed_seconds is not None for entry in ledger.entries()):
+        return
+    from qkexpr.runners.ibm import tracking
+
+    try:
+        connection = _connect(run)
+        tracking.refresh_all(ledger, connection)
+        tracking.collect_bills(ledger, connection)
+    except QkexprError as error:
+        warnings.warn(f"this is the last known state: {error}", QkexprWarning, stacklevel=4)
+
+
+def _cancel(run: StoredRun, ledger: Ledger) -> None:
+    if not (run.complete and ledger.is_settled()):
         from qkexpr.runners.ibm import tracking
 
         tracking.cancel_all(ledger, _connect(run))
-    return ledger.table()
 
 
 def _connect(run: StoredRun) -> "Connection":

@@ -9,7 +9,7 @@ import numpy as np
 
 from qkexpr.errors import QkexprError
 from qkexpr.runners.tasks import Readings, Task
-from qkexpr.runs.files import write_atomically
+from qkexpr.runs.files import reading, write_atomically
 
 
 class RoundStore:
@@ -19,7 +19,7 @@ class RoundStore:
     def load(self, number: int, tasks: Sequence[Task]) -> list[list[Readings]] | None:
         if not self._path(number).exists():
             return None
-        with np.load(self._path(number)) as stored:
+        with reading(self._path(number)) as path, np.load(path) as stored:
             if stored["fingerprint"] != fingerprint(tasks):
                 raise QkexprError(
                     f"{self._path(number)} holds other circuits than this version of qkexpr plans;"
@@ -58,6 +58,9 @@ def fingerprint(tasks: Sequence[Task]) -> str:
     for task in tasks:
         # Rounded, since the last bits of an optimiser's path may differ between processors.
         angles = [np.rint(1e6 * part).astype(np.int64) for part in (task.origins, task.offsets)]
-        for array in (*angles, task.rows, task.bases, *(draw.shots for draw in task.draws)):
+        scores = {id(draw.scores): draw.scores for draw in task.draws}.values()
+        terms = [part for one in scores for part in (one.cells, one.weights.indices, one.supports)]
+        shots = [part for draw in task.draws for part in (draw.shots, draw.repeats)]
+        for array in (*angles, task.rows, task.bases, *terms, *shots):
             digest.update(np.ascontiguousarray(array, np.int64).data)
     return digest.hexdigest()

@@ -1,7 +1,11 @@
-"""Writing files so that a crash or a full disk leaves the old content or the new, never a mix."""
+"""Files of a run. A crash or a full disk leaves the old content or the new, never a mix."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from qkexpr.errors import InputError, QkexprError
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -15,3 +19,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Name the file in the error of whichever library fails to read it."""
+    try:
+        yield path
+    except (QkexprError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{path} is damaged or cannot be read: {error}") from error

@@ -4,6 +4,7 @@ import json
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 from qiskit import QuantumCircuit, qpy
 
 from qkexpr.errors import InputError
+from qkexpr.runs.files import reading
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -25,6 +27,9 @@ class StoredRun:
 
     path: Path
     manifest: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @property
     def kind(self) -> str:
@@ -45,17 +50,18 @@ class StoredRun:
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """`results`, and whatever else the experiment kept."""
-        names = self.manifest.get("tables", [])
-        tables = {name: pd.read_parquet(self.path / f"{name}.parquet") for name in names}
-        for table in tables.values():
-            table.attrs["run"] = str(self.path)
+        tables = {}
+        for name in self.manifest.get("tables", []):
+            with reading(self.path / f"{name}.parquet") as path:
+                tables[name] = pd.read_parquet(path)
+            tables[name].attrs["run"] = str(self.path)
         return tables
 
     @cached_property
     def circuits(self) -> list[QuantumCircuit]:
         if not (self.path / CIRCUITS).exists():
             return []
-        with (self.path / CIRCUITS).open("rb") as file:
+        with reading(self.path / CIRCUITS) as path, path.open("rb") as file:
             return qpy.load(file)
 
     @property
@@ -83,6 +89,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
         newer = manifest["format"] > FORMAT
+        if not newer:
+            itemgetter("complete", "digest", "seed", "backend", "request")(manifest)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a qkexpr manifest, or is damaged: {error}") from error
     if newer:

@@ -1,1 +1,1 @@
-from tests.ibm.fixtures import ibm  # noqa: F401
+from tests.ibm.fixtures import ibm, three_jobs  # noqa: F401

@@ -4,8 +4,9 @@ from unittest import mock
 
 import pytest
 
-from qkexpr.runners.ibm import clock, dispatch, site
+from qkexpr.runners.ibm import clock, dispatch, runner, site
 from tests.ibm import guard
+from tests.ibm.problem import SMALL_JOB
 from tests.ibm.standin import StandIn
 
 
@@ -24,6 +25,11 @@ def serving():
     ):
         yield service
     assert not guard.refusals
+
+
+@pytest.fixture
+def three_jobs(monkeypatch):
+    monkeypatch.setattr(runner, "MOST_JOB_SHOTS", SMALL_JOB)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from qiskit.exceptions import QiskitError
 from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService
-from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
+from qiskit_ibm_runtime.exceptions import IBMInputValueError, IBMNotAuthorizedError
 from requests import RequestException
 from requests.adapters import HTTPAdapter
 
@@ -32,7 +32,7 @@ _TIMEOUT = (10.0, 120.0)  # to connect, and of silence
 _PAGE, _MOST_PAGES = 50, 20
 _STATUSES = {"completed": ledger.DONE}
 _OUT_OF_TIME_CODE = 1305
-UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_MANY = 401, 404, 409, 429
+BAD_REQUEST, UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_MANY = 400, 401, 404, 409, 429
 
 
 class ServiceError(QkexprError):
@@ -99,6 +99,8 @@ class Connection:
         for _ in range(_MOST_PAGES):
             query = {"limit": _PAGE, "skip": len(found), "job_tags": [tag], "descending": False}
             page = self._ask("list jobs", self._client.jobs_get, **query)
+            if "jobs" not in page:
+                raise ServiceError("IBM's service did not list jobs: its answer holds no list")
             known = len(found)
             found |= {job["id"]: self._entry(job, tag) for job in page["jobs"]}
             if len(found) in (known, page.get("count")):
@@ -186,6 +188,8 @@ def _status_code(error: BaseException | None) -> int | None:
     while error is not None:
         if isinstance(error, IBMNotAuthorizedError):
             return UNAUTHORIZED
+        if isinstance(error, IBMInputValueError):  # the client itself turned it down
+            return BAD_REQUEST
         if getattr(error, "status_code", -1) > 0:
             return error.status_code  # type: ignore[attr-defined]
         error = error.__context__

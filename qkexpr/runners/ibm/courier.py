@@ -103,7 +103,11 @@ class Courier:
         options = runtime_options.for_job(self._options, job.shots, tags, most_seconds)
         primitive = Estimator if self._estimator else Sampler
         mode = self._batch or self._site.live_backend
-        return self._exchange.submit(primitive(mode, options), job).job_id()
+        with self._site.connection.once("take a job"):
+            try:
+                return self._exchange.submit(primitive(mode, options), job).job_id()
+            except KeyError:
+                raise ServiceError("IBM's service did not take a job: it gave no id") from None
 
     def read(self, order: Order, result: Any) -> Raw:
         job = self.jobs[order.place]

@@ -166,8 +166,7 @@ class Dispatch:
         most = self._spending.limit(order.seconds)
         self._ledger.amend(order.tag, sent=clock.now(), unanswered=True, most_seconds=most)
         try:
-            with self._connection.once("take a job"):
-                id = self._courier.send(order, most)
+            id = self._courier.send(order, most)
         except ServiceError as error:
             self._note_submission(order, unanswered=not error.refused)
             if error.refused and error.code != TOO_MANY and self._courier.close_batch():

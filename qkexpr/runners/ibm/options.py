@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from math import ceil
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 from qiskit_ibm_runtime.executor_estimator.finalize_options import finalize_estimator_options
@@ -11,7 +11,7 @@ from qiskit_ibm_runtime.options_models import EstimatorOptions, SamplerOptions
 
 from qkexpr.errors import InputError
 
-Options = SamplerOptions | EstimatorOptions
+Options: TypeAlias = SamplerOptions | EstimatorOptions
 # These say how much to run or where, which the plan decides.
 _OURS = {"default_shots", "default_precision", "max_execution_time", "simulator", "environment"}
 _MOST_RANDOMIZATIONS = 32

@@ -9,7 +9,7 @@ from qkexpr.errors import InputError
 from qkexpr.runners.ibm import account, clock
 from qkexpr.runners.ibm.connection import Connection
 from qkexpr.runners.ibm.snapshot import SNAPSHOT, Snapshot
-from qkexpr.runs.files import write_atomically
+from qkexpr.runs.files import reading, write_atomically
 from qkexpr.runs.folder import RunFolder
 
 _KEPT_SECONDS = 12 * 3600
@@ -47,14 +47,19 @@ class Site:
         if self.instance not in (None, chosen["crn"], chosen["name"]):
             raise InputError(f"this run began on the instance {chosen['name']!r}, and stays there")
         self.chosen, self.device = chosen, folder.manifest["device"]
-        snapshot = Snapshot((folder.path / SNAPSHOT).read_text("utf-8"), self.calibration)
+        self.calibration = folder.manifest.get("calibration_id")
+        with reading(folder.path / SNAPSHOT) as path:
+            snapshot = Snapshot(path.read_text("utf-8"), self.calibration)
+            snapshot.backend()
         self._seen = _Seen(folder.manifest["device_time"], folder.manifest["device"], snapshot)
-        _recently_seen[self._key] = self._seen
+        if self.calibration is None:
+            _recently_seen[self._key] = self._seen
 
     def remember(self, folder: RunFolder) -> None:
         if "instance" not in folder.manifest and self._seen is not None:
             write_atomically(folder.path / SNAPSHOT, self._seen.snapshot.text.encode())
-            folder.update(instance=self.chosen, device=self.device, device_time=self._seen.time)
+            device = {"device": self.device, "calibration_id": self.calibration}
+            folder.update(instance=self.chosen, **device, device_time=self._seen.time)
 
     def backend(self, qubits: int) -> IBMBackend:
         """The device to plan for, which is chosen now if it has not been."""

@@ -62,7 +62,7 @@ class PrimitiveRunner(Runner):
             refuse_verdicts(tasks)
         device = self.device_for(tasks)
         timed = None if device.backend is None else device
-        return Packing(tasks, estimator=self.estimator).price(timed)
+        return Packing(tasks, estimator=self.estimator, most=self.job_shots).price(timed)
 
 
 class BlockingRunner(PrimitiveRunner):

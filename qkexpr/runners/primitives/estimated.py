@@ -128,7 +128,7 @@ class Estimated(Exchange):
             for place, (cell, score) in enumerate(zip(draw.scores.cells, scores, strict=True)):
                 terms = self._sums[settings[cell]][mine[cell]]
                 sums[place] = terms[..., score.terms] @ score.weights
-                if squares is not None:
+                if squares is not None and score.products is not None:
                     pairs = np.outer(score.weights, score.weights).ravel()
                     squares[place] = terms @ np.bincount(score.products, pairs, terms.shape[-1])
             total = self._total_shots(task, int(asked.shots(draw).sum()))

@@ -1,0 +1,187 @@
+"""Each fault ends in the right table or in a clear message, with no job paid for twice."""
+
+import logging
+from math import inf
+from pathlib import Path
+
+import pytest
+
+import qkexpr as qx
+from qkexpr import QkexprError, RunPending
+from qkexpr.cli import main
+from qkexpr.runners.ibm import connection
+from tests.ibm import guard
+from tests.ibm.problem import COMMAND, assert_right, gradient
+from tests.ibm.standin import DROP
+
+SUBMIT, RESULTS = "POST /jobs", "GET /jobs/.*/results"
+FAILED = {"status": "Failed", "reason": "the fridge warmed up"}
+
+
+def tags(ibm):
+    return [job.request["tags"][1] for job in ibm.jobs.values()]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("reply", [500, 502, 503, 429, 401, DROP, (200, "<html>"), (200, {})])
+def test_a_failed_submission_leaves_one_job(ibm, reply, stored):
+    ibm.fail(SUBMIT, reply, after=stored)
+    assert_right(gradient())
+    assert len(ibm.jobs) == 1
+
+
+def test_a_job_that_is_listed_late_is_still_adopted(ibm):
+    ibm.listing_delay = 20
+    ibm.fail(SUBMIT, 502, after=True)
+    assert_right(gradient())
+    assert len(ibm.jobs) == 1
+
+
+def test_a_duplicate_is_cancelled_once_it_shows(ibm):
+    ibm.hold()
+    ibm.listing_delay, ibm.page_size, ibm.miscount = inf, 1, 5
+    ibm.fail(SUBMIT, 502, times=2, after=True)
+    with pytest.raises(RunPending):
+        gradient(out="run", wait=False)
+    assert [job.live for job in ibm.jobs.values()] == [True] * 3
+    ibm.listing_delay = 0
+    with pytest.raises(RunPending):
+        qx.resume("run", wait=False)
+    assert sum(job.live for job in ibm.jobs.values()) == 1
+    ibm.release()
+    assert_right(qx.resume("run"))
+    assert sorted(qx.status("run")["status"]) == ["cancelled", "cancelled", "done"]
+
+
+@pytest.mark.parametrize("reply", [502, 400, DROP])
+def test_a_submission_that_keeps_failing_ends_in_a_message(ibm, reply):
+    ibm.fail(SUBMIT, reply, times=inf)
+    with pytest.raises(QkexprError, match="did not take a job"):
+        gradient(out="run")
+    ibm.faults.clear()
+    assert_right(qx.resume("run"))
+    assert len(ibm.jobs) == 1
+
+
+@pytest.mark.parametrize("reply", [502, 429, DROP, (200, "<html>")])
+@pytest.mark.parametrize("request_line", ["GET /jobs", RESULTS, "GET /instances/usage"])
+def test_reading_is_tried_again(ibm, request_line, reply):
+    ibm.fail(request_line, reply, times=3)
+    assert_right(gradient())
+    assert len(ibm.jobs) == 1
+
+
+def test_a_service_that_falls_silent_ends_in_a_message(ibm, monkeypatch):
+    monkeypatch.setattr(connection, "_TIMEOUT", (5, 0.2))
+    monkeypatch.setattr(connection, "_PAUSES", (1,))
+    ibm.on_request = lambda line: guard.fast_sleep(100 if line == "GET /jobs" else 0)
+    with pytest.raises(QkexprError, match="did not list jobs"):
+        gradient(out="run")
+    monkeypatch.setattr(connection, "_TIMEOUT", (5, 60))
+    ibm.on_request = lambda line: None
+    assert_right(qx.resume("run"))
+
+
+def test_an_expired_access_token_is_renewed(ibm):
+    def expire(line):
+        if line == "GET /jobs" and ibm.log.count(line) == 1:
+            ibm.access_tokens.clear()
+
+    ibm.on_request = expire
+    assert_right(gradient())
+
+
+def test_a_revoked_key_ends_in_a_message_and_appears_nowhere(ibm, capsys, caplog):
+    def revoke(line):
+        if line == "GET /jobs":
+            issued.update(ibm.access_tokens)
+            ibm.access_tokens.clear()
+            ibm.fail("POST /identity/token", (400, {"errorMessage": guard.TOKEN}), times=inf)
+
+    issued = set()
+    caplog.set_level(logging.INFO)
+    ibm.on_request = revoke
+    ibm.fail(SUBMIT, (502, {"echo": guard.TOKEN}), after=True)
+    command = [*COMMAND, "--max-qpu-seconds", "60", "--out", "run"]
+    assert main(command) == main(command) == 2
+    ibm.on_request, ibm.faults = lambda line: None, []
+    ibm.fail("GET /jobs", (403, {"echo": guard.TOKEN}))
+    assert main(command) == 2
+    ibm.jobs["job0000"].ending = {"status": "Failed", "reason": f"bad key {guard.TOKEN}"}
+    assert main(command) == main(["status", "run"]) == 0
+    said = "".join(capsys.readouterr()) + caplog.text
+    assert "does not accept the account's token" in said and "bad key ***" in said
+    written = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
+    for secret in (guard.TOKEN, *issued, *ibm.access_tokens):
+        assert secret not in said and not any(secret.encode() in file for file in written)
+
+
+def test_a_result_that_is_empty_at_first_is_fetched_again(ibm):
+    ibm.fail(RESULTS, (200, ""), times=2)
+    assert_right(gradient())
+    assert len(ibm.jobs) == 1
+
+
+@pytest.mark.parametrize("reply", [(200, ""), (200, '{"data": []}'), (200, "<html>"), 404])
+def test_an_unreadable_result_is_paid_for_again_only_on_request(ibm, reply):
+    ibm.fail("GET /jobs/job0000/results", reply, times=inf)
+    for attempt in (lambda: gradient(out="run"), lambda: qx.resume("run")):
+        with pytest.raises(QkexprError, match=r"job0000 cannot be read.*qkexpr cancel"):
+            attempt()
+    assert len(ibm.jobs) == 1
+    qx.cancel("run")
+    assert_right(qx.resume("run"))
+
+
+def test_an_unknown_status_is_waited_out_but_not_forever(ibm):
+    ibm.endings = [{"status": "Pondering"}]
+    with pytest.raises(QkexprError, match="keeps the status 'pondering'"):
+        gradient(out="run")
+    ibm.jobs["job0000"].ending = {"status": "Completed"}
+    assert_right(qx.resume("run"))
+    assert len(ibm.jobs) == 1
+
+
+def test_only_the_failed_job_is_run_again(ibm, three_jobs):
+    ibm.endings = [{"status": "Completed"}, FAILED]
+    table = gradient(out="run")
+    assert_right(table)
+    assert tags(ibm)[3:] == [tags(ibm)[1]] and (table["total_shots"] == 8000).all()
+    assert qx.load_run("run").manifest["billed_seconds"] == sum(j.billed for j in ibm.jobs.values())
+
+
+def test_a_job_that_fails_twice_ends_in_its_reason(ibm):
+    ibm.endings = [FAILED] * 2
+    with pytest.raises(QkexprError, match="the fridge warmed up"):
+        gradient(out="run")
+    assert len(ibm.jobs) == 2
+    assert_right(qx.resume("run"))
+
+
+def test_a_job_cancelled_while_we_wait_is_not_sent_again_unasked(ibm, three_jobs):
+    ibm.endings = [{"status": "Cancelled"}]
+    with pytest.raises(QkexprError, match="job0000 ended as 'cancelled'"):
+        gradient(out="run")
+    assert qx.status("run")["stored"].tolist() == [False, True, True]
+    assert_right(qx.resume("run"))
+    assert tags(ibm)[3:] == [tags(ibm)[0]]
+
+
+def test_a_job_that_ran_out_of_time_is_not_sent_again_unasked(ibm):
+    ibm.endings = [{"status": "Cancelled", "reason": "Ran too long", "reason_code": 1305}]
+    with pytest.raises(QkexprError, match="out of time"):
+        gradient()
+    assert len(ibm.jobs) == 1
+
+
+@pytest.mark.parametrize("request_line", ["POST /sessions", "PATCH /sessions/.*"])
+def test_jobs_run_without_a_working_batch(ibm, three_jobs, request_line):
+    ibm.fail(request_line, 400)
+    assert_right(gradient())
+    assert len(ibm.jobs) == 3
+
+
+def test_the_guard_refuses_other_hosts():
+    with guard.loopback_only(), pytest.raises(RuntimeError, match="may reach"):
+        guard.audit("socket.getaddrinfo", ("elsewhere.invalid", 443))  # nothing is looked up
+    assert guard.refusals.pop() == ("socket.getaddrinfo", "elsewhere.invalid")
