@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 
 def printable(text: object) -> str:
-    """`text` with control and invisible characters spelled out, so that none can act on a screen."""
+    """`text` with control and invisible characters spelled out, so none can act on a screen."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 

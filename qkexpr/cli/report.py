@@ -38,12 +38,13 @@ def command(folder: Path, out: Path | None) -> None:
     run = load_run(folder)
     figures = figures_of(run.kind, run.tables)
     drawings = {
-        f"Circuit{f' {count}' * (len(run.circuits) > 1)}: {circuit.name}": circuit_as_text(
-            circuit, 110
-        )
+        f"Circuit {count}: {circuit.name}": circuit_as_text(circuit, 110)
         for count, circuit in enumerate(run.circuits[:MOST_DRAWINGS], 1)
     }
-    page = report_page(str(folder), run.manifest, run.tables, figures, drawings, _jobs(folder))
+    # The page is for passing on, so it has the folder's name and not where it lies.
+    page = report_page(
+        folder.resolve().name, run.manifest, run.tables, figures, drawings, _jobs(folder)
+    )
     path = out or folder / "report.html"
     write_atomically(path, page.encode())
     if out is None:

@@ -29,7 +29,7 @@ def plain(text: object) -> str:
 
 
 def axes_or_new(ax: Axes | None = None, projection: str | None = None) -> Any:
-    """The caller's axes as they are, or styled ones on a new pyplot figure, which notebooks show."""
+    """The caller's axes as they are, or styled ones on a pyplot figure, which notebooks show."""
     if ax is not None:
         return ax
     from matplotlib import pyplot

@@ -69,7 +69,7 @@ def _pick(cells: list[str], places: list[int]) -> list[str]:
 
 def heading(cell: str) -> str:
     """A column's name without case, spaces, punctuation or a unit in brackets."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", cell).lower()
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", cell).lower()
 
 
 def is_number(cell: str) -> bool:

@@ -16,7 +16,7 @@ from qkexpr.circuits.reading.free_angles import with_free_angles
 from qkexpr.errors import InputError
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_DEFINITION = re.compile(r"\bgate\s+(\w+)[^{};]*\{([^{}]*)\}")
+_DEFINITION = re.compile(r"\bgate\s+(\w+)\b(?:(?!\bgate\b)[^{};])*\{([^{}]*)\}")
 
 
 def load_circuit(path: FilePath, *, free_angles: bool = False) -> QuantumCircuit:
@@ -62,12 +62,10 @@ def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
     if not re.search(r"\b(?:OPENQASM|qreg|qubit)\b|\$\d", text):
         raise InputError("it is neither OpenQASM nor QPY")
-    sizes = re.findall(r"\b([qc])reg\s+\w+\s*\[\s*(\d+)|\$(\d+)", text)
-    if sum(float(size) for kind, size, _ in sizes if kind == "q") > MAX_QUBITS or any(
-        float(size or index) > MAX_QUBITS for _, size, index in sizes
-    ):
-        raise InputError(f"circuits are limited to {MAX_QUBITS:,} qubits")
+    _check_size(text)
     version = re.search(r"\bOPENQASM\s+(\d)", text)
+    if version and version[1] not in "23":
+        raise InputError(f"OpenQASM {version[1]} is not supported; save it as version 2 or 3")
     if version[1] == "2" if version else "qelib1.inc" in text:
         return _from_qasm2(text, folder)
     from qkexpr.circuits.reading.qasm3 import read_qasm3
@@ -84,13 +82,9 @@ def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
 
 
 def _from_qasm2(text: str, folder: Path) -> QuantumCircuit:
-    sizes: dict[str, int] = {}
-    for name, body in _DEFINITION.findall(text):
-        sizes[name] = _size(body, sizes)
-    if _size(_DEFINITION.sub("", text), sizes) > MAX_GATES:
-        raise InputError(f"circuits are limited to {MAX_GATES:,} gates")
+    own = {name for name, _ in _DEFINITION.findall(text)}
     # Qiskit's own gate would silently replace one that the file defines under the same name.
-    legacy = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in sizes]
+    legacy = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
 
     def load(source: str) -> QuantumCircuit:
         return qasm2.loads(
@@ -110,9 +104,18 @@ def _from_qasm2(text: str, folder: Path) -> QuantumCircuit:
     return circuit
 
 
-def _size(statements: str, sizes: dict[str, int]) -> int:
-    names = re.findall(r"(\w+)[^;]*;?", statements)
-    return min(MAX_GATES + 1, sum(sizes.get(name, 1) for name in names))
+def _check_size(text: str) -> None:
+    """Refuse, before anything is built, huge registers and definitions that nest to a huge size."""
+    widths = re.findall(r"\b([qc])reg\s+\w+\s*\[\s*(\d+)|\$(\d+)", text)
+    qubits = sum(float(width) for kind, width, _ in widths if kind == "q")
+    if max([qubits, *(float(width or index) for _, width, index in widths)]) > MAX_QUBITS:
+        raise InputError(f"circuits are limited to {MAX_QUBITS:,} qubits")
+    sizes: dict[str, int] = {}
+    for name, body in [*_DEFINITION.findall(text), ("", _DEFINITION.sub("", text))]:
+        called = (re.search(r"\w+", line.rpartition("@")[2]) for line in body.split(";"))
+        sizes[name] = sum(sizes.get(gate[0], 1) for gate in called if gate)
+        if sizes[name] > MAX_GATES:
+            raise InputError(f"circuits are limited to {MAX_GATES:,} gates")
 
 
 def _check_runs(

@@ -34,7 +34,12 @@ _ROLES = {
 }
 _JSON_START = re.compile(r"""\{|\[\s*[\[{("']""")
 _HOLDS_DATA = re.compile(
-    r"\d\.\d|\[\]|(?<![^\W\d])[IXYZixyz]+(?![^\W\d])|^\W*\d|^\s*\w+[\s,;|]+[-+.]?\d[\d,]*\s*$"
+    r"""\d\.\d | \[\] | ^\W*\d                           # a weight
+    | (?<![^\W\d]) [IXYZixyz]+ (?![^\W\d])             # a Pauli string
+    | ^\W* [A-HJ-W\d]* [IXYZ] [A-Z\d]* \W*$            # a mistyped one, alone
+    | ^\W* \w+ "? [\s,;|] \W* \d \S* \s*$              # a word and a number
+    """,
+    re.VERBOSE,
 )
 _PRINTED_OPERATOR = re.compile(r"SparsePauliOp\((\[[^\]]*\]),\s*coeffs=(\[[^\]]*\])\)")
 

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from qkexpr.circuits.reading.files import (
 )
 from qkexpr.errors import InputError
 
-Points = dict[str, Any] | pd.DataFrame | Floats
+Points: TypeAlias = dict[str, Any] | pd.DataFrame | Floats
 _NAME_COLUMNS = {"parameter", "parameters", "param", "name", "names"}
 _VALUE_COLUMNS = {"value", "values", "angle", "angles"}
 
@@ -239,8 +239,8 @@ def _split_header(rows: list[Row], names: Sequence[str]) -> tuple[list[str], lis
             labels = {_own_name(cell, known) for cell in cells}
             if (names and known.keys() <= labels) or _NAME_COLUMNS & {*map(heading, cells)}:
                 return cells, [row for row in rows[start + 1 :] if row.cells != cells]
-    start = next((n for n, row in enumerate(rows) if any(map(is_number, row.cells))), None)
-    if start is None:
+    start = next((n for n, row in enumerate(rows) if any(map(is_number, row.cells))), -1)
+    if start < 0:
         raise InputError(f"it holds no number: {excerpt(rows[0].cells if rows else '')}")
     first = rows[start].cells
     counted = [cell for cell in first if cell] == [*map(str, range(len(first) - (not first[0])))]

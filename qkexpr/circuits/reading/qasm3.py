@@ -1,20 +1,13 @@
 """OpenQASM 3, through Qiskit's importer with its silent faults and its gaps mended."""
 
 import dataclasses
-import io
-import math
-import operator
 import re
 from collections import ChainMap
-from collections.abc import Callable
-from contextlib import redirect_stderr
 from typing import Any
 
-import openqasm3
 from openqasm3 import ast
-from openqasm3.parser import QASM3ParsingError
 from qiskit import QuantumCircuit
-from qiskit.circuit import Clbit, Parameter, ParameterExpression, ParameterVector, Qubit
+from qiskit.circuit import Clbit, Parameter, ParameterVector, Qubit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.exceptions import QiskitError
 from qiskit_qasm3_import import ConversionError, types
@@ -25,36 +18,16 @@ from qiskit_qasm3_import.state import LocalScope, State
 
 from qkexpr.circuits.library import MAX_GATES, MAX_QUBITS
 from qkexpr.circuits.reading.files import EXPORTED_ELEMENT
+from qkexpr.circuits.reading.qasm3_angles import CONSTANTS, evaluate, whole
+from qkexpr.circuits.reading.qasm3_syntax import parse
 from qkexpr.errors import InputError
 
-MAX_STATEMENTS = 20_000  # the reference parser is pure Python
 _ALIASES = {"CX": "cx", "cnot": "cx", "phase": "p", "cphase": "cp"}
-_CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau}
-_CONSTANTS |= {"euler": math.e, "ℇ": math.e}
-_FUNCTIONS = ("sin", "cos", "tan", "arcsin", "arccos", "arctan", "exp", "log", "sqrt")
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "%": operator.mod,
-    "**": lambda base, power: (float(base) if isinstance(base, int) else base) ** power,
-}
 
 
 def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
     """The circuit, and the line of each of its instructions."""
-    if text.count(";") > MAX_STATEMENTS:
-        raise InputError(
-            f"OpenQASM 3 is limited to {MAX_STATEMENTS:,} statements; save the circuit as QPY"
-        )
-    try:
-        with redirect_stderr(io.StringIO()):  # the parser prints each error, then raises it
-            program = openqasm3.parse(text)
-    except QASM3ParsingError as error:
-        raise InputError(_syntax_fault(error)) from error
-    except AttributeError as error:  # how the parser fails on nothing but comments
-        raise InputError("it holds no OpenQASM statement") from error
+    program = parse(text)
     converter = _Converter()
     try:
         circuit = converter.convert(program, source=text).circuit
@@ -64,14 +37,6 @@ def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
     return circuit, converter.lines
 
 
-def _syntax_fault(error: QASM3ParsingError) -> str:
-    cause: Any = error.__cause__
-    token = getattr(cause.args[0], "offendingToken", None) if cause and cause.args else None
-    if token is not None:
-        return f"line {token.line}: invalid OpenQASM 3 at {token.text!r}; is a ';' missing above?"
-    return re.sub(r"^L(\d+)(?::C\d+)?:", r"line \1: invalid OpenQASM 3:", str(error))[:200]
-
-
 class _Converter(ConvertVisitor):
     """Angles are worked out here, in a scope of their own, so an input may be named `t`."""
 
@@ -79,12 +44,12 @@ class _Converter(ConvertVisitor):
         super().__init__()
         self.lines: list[int] = []
         self.declared: list[str] = []
-        self._values: ChainMap[str, Any] = ChainMap(dict(_CONSTANTS))
+        self._values: ChainMap[str, Any] = ChainMap(dict(CONSTANTS))
         self._vectors: dict[str, ParameterVector] = {}
         self._gate_sizes: dict[str, int] = {}
         self._size = 0  # gates so far, with definitions and loops written out
 
-    def visit(self, node: ast.QASMNode, context: State) -> State:
+    def visit(self, node: ast.QASMNode, context: Any = None) -> State:
         try:
             return super().visit(node, context)
         except ConversionError as error:
@@ -94,7 +59,7 @@ class _Converter(ConvertVisitor):
         except (QiskitError, ArithmeticError, TypeError, ValueError, IndexError) as error:
             raise_from_node(node, getattr(error, "message", str(error)))
 
-    def visit_Program(self, node: ast.Program, context: State) -> State:
+    def visit_Program(self, node: Any, context: State) -> State:
         own = {
             getattr(getattr(statement, field, None), "name", None)
             for statement in node.statements
@@ -117,7 +82,7 @@ class _Converter(ConvertVisitor):
             raise_from_node(node, f"cannot include {node.filename!r}; paste its gates in")
         return context
 
-    def visit_IODeclaration(self, node: ast.IODeclaration, context: State) -> State:
+    def visit_IODeclaration(self, node: Any, context: State) -> State:
         if node.io_identifier is ast.IOKeyword.output:
             return self.visit(
                 _at(ast.ClassicalDeclaration(node.type, node.identifier), node), context
@@ -128,7 +93,7 @@ class _Converter(ConvertVisitor):
             is_array and len(node.type.dimensions) > 1
         ):
             raise_from_node(node, "an input must be a float, an angle or a flat array of them")
-        if name in self._values and name not in _CONSTANTS:
+        if name in self._values and name not in CONSTANTS:
             raise_from_node(node, f"{name!r} is declared twice")
         if is_array:
             size = self._whole(node.type.dimensions[0], context)
@@ -153,9 +118,9 @@ class _Converter(ConvertVisitor):
         return vector
 
     def visit_ConstantDeclaration(self, node: Any, context: State) -> State:
-        whole = isinstance(node.type, ast.IntType | ast.UintType)
-        value = (self._whole if whole else self._resolve_angle)(node.init_expression, context)
-        self._set(node.identifier.name, value if whole else value * 1.0, node, context)
+        is_int = isinstance(node.type, ast.IntType | ast.UintType)
+        value = (self._whole if is_int else self._resolve_angle)(node.init_expression, context)
+        self._set(node.identifier.name, value if is_int else value * 1.0, node, context)
         return context
 
     def visit_ClassicalDeclaration(self, node: ast.ClassicalDeclaration, context: State) -> State:
@@ -210,13 +175,14 @@ class _Converter(ConvertVisitor):
     def visit_QuantumMeasurementStatement(self, node: Any, context: State) -> State:
         if not isinstance(node.measure, ast.QuantumMeasurement):
             raise ValueError("invalid OpenQASM 3: expected a gate or a measurement")
-        qubits = self._resolve_qarg(node.measure.qubit, context)
+        operand: Any = node.measure.qubit
+        qubits = self._resolve_qarg(operand, context)
         context.circuit.add_bits([bit := Clbit()])  # no result is ever read
         for qubit in [qubits] if isinstance(qubits, Qubit) else qubits:
             context.circuit.measure(qubit, bit)
         return context
 
-    def visit_ForInLoop(self, node: ast.ForInLoop, context: State) -> State:
+    def visit_ForInLoop(self, node: Any, context: State) -> State:
         over = node.set_declaration
         if isinstance(over, ast.DiscreteSet):
             values: Any = [self._resolve_angle(value, context) for value in over.values]
@@ -243,53 +209,18 @@ class _Converter(ConvertVisitor):
     visit_BranchingStatement = visit_WhileLoop = visit_SwitchStatement = _refuse_dynamic
     visit_BreakStatement = visit_ContinueStatement = _refuse_dynamic
 
-    def _whole(self, node: ast.Expression, context: State) -> int:
-        value = self._resolve_angle(node, context)
-        if isinstance(value, ParameterExpression) or value % 1:
-            raise ValueError(f"expected a whole number, got {value}")
-        return int(value)
+    def _whole(self, node: Any, context: State) -> int:
+        return whole(self._resolve_angle(node, context))
 
     def _resolve_angle(self, node: ast.Expression, context: State) -> Any:
-        match node:
-            case ast.IntegerLiteral() | ast.FloatLiteral():
-                return node.value
-            case ast.Identifier(name=name):
-                if name not in self._values:
-                    raise ValueError(f"{name!r} is not declared; add: input float {name};")
-                value = self._values[name]
-                if isinstance(value, ast.Identifier):
-                    return context.symbol_table.get(value.name, node).data
-                return value
-            case ast.IndexExpression(index=[index]):
-                return self._resolve_angle(node.collection, context)[self._whole(index, context)]
-            case ast.UnaryExpression() if node.op.name == "-":
-                return -self._resolve_angle(node.expression, context)
-            case ast.BinaryExpression() if node.op.name in _OPERATORS:
-                sides = (
-                    self._resolve_angle(node.lhs, context),
-                    self._resolve_angle(node.rhs, context),
-                )
-                return _combine(node.op.name, *sides)
-            case ast.FunctionCall(arguments=[argument]) if node.name.name in _FUNCTIONS:
-                return _apply(node.name.name, self._resolve_angle(argument, context))
-        raise ValueError(f"an angle may use + - * / ** and {', '.join(_FUNCTIONS)} only")
+        def value_of(name: str) -> Any:
+            if name not in self._values:
+                raise ValueError(f"{name!r} is not declared; add: input float {name};")
+            value = self._values[name]
+            is_argument = isinstance(value, ast.Identifier)
+            return context.symbol_table.get(value.name, node).data if is_argument else value
 
-
-def _combine(symbol: str, left: Any, right: Any) -> Any:
-    if symbol == "/" and isinstance(left, int) and isinstance(right, int):
-        if left % right:
-            raise ValueError(
-                f"OpenQASM 3 divides integers, so {left}/{right} is {left // right}; write"
-                f" {left}.0/{right} if you mean {left / right:g}"
-            )
-        return left // right
-    return _OPERATORS[symbol](left, right)
-
-
-def _apply(function: str, value: Any) -> Any:
-    if not isinstance(value, ParameterExpression):
-        return getattr(math, function.replace("arc", "a"))(value)
-    return value**0.5 if function == "sqrt" else getattr(value, function)()
+        return evaluate(node, value_of)
 
 
 def _at(node: Any, source: ast.QASMNode) -> Any:

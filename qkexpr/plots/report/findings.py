@@ -77,7 +77,7 @@ def metric_tensor(tables: Tables) -> Iterator[str]:
         rank = int((eigenvalues > noise).sum())
         yield f"Its eigenvalues run from {_number(eigenvalues[0])} to {_number(eigenvalues[-1])}."
         if shots:
-            yield f"Shot noise can move one by about {_number(noise, 2)}; {rank} of {size} lie above."
+            yield f"Shot noise is about {_number(noise, 2)}, and {rank} of the {size} exceed it."
         else:
             yield f"Its rank is {rank} of {size}."
         if rank < size:
@@ -146,11 +146,11 @@ def error_study(tables: Tables) -> Iterator[str]:
 def fidelities(tables: Tables) -> Iterator[str]:
     table = tables["results"]
     found = table["fidelity"]
-    yield f"The mean fidelity of {_count(len(table), 'pair')} is {_with_error(found.mean(), found.sem())}."
+    yield f"The mean fidelity of {_count(len(table), 'pair')} is {_mean(found)}."
     if table["stderr"].any() and table["exact"].notna().all():
         errors = found - table["exact"]
         yield (
-            f"Estimates differ from the ideal circuit's by {_with_error(errors.mean(), errors.sem())}"
+            f"Estimates differ from the ideal circuit's by {_mean(errors)}"
             f" on average, and by {_number(np.sqrt((errors**2).mean()), 2)} in root mean square."
         )
     if below := int((found < 0).sum()):
@@ -205,7 +205,8 @@ def minimize(tables: Tables) -> Iterator[str]:
         f" {_count(shots, 'shot') if shots else 'exact values and no shots'}."
     )
     if len(last) > 1:
-        yield f"Runs ended between {_number(last[cost].min(), 6)} and {_number(last[cost].max(), 6)}."
+        low, high = last[cost].min(), last[cost].max()
+        yield f"Runs ended between {_number(low, 6)} and {_number(high, 6)}."
     lowest = table.loc[table[cost].idxmin()]
     which = f" of run {lowest['run']:.0f}" if len(last) > 1 else ""
     yield f"The lowest value, {_number(lowest[cost], 6)}, came at step {lowest['step']:.0f}{which}."
@@ -231,8 +232,14 @@ def _with_error(value: float, error: float) -> str:
     """The value to the last place of a two-figure error."""
     if not error > _ROUND_OFF * abs(value):
         return _number(value, 6)
-    places = np.floor(np.log10(max(abs(value), error))) - np.floor(np.log10(error))
-    return f"{short_number(value, int(places) + 2)} ± {short_number(error, 2)}"
+    places = max(0, 1 - int(np.floor(np.log10(error))))
+    return (
+        f"{value:.{places}f} ± {error:.{places}f}" if places < 8 else f"{value:.2e} ± {error:.1e}"
+    )
+
+
+def _mean(values: pd.Series) -> str:
+    return _with_error(values.mean(), values.sem())
 
 
 def _count(number: int, noun: str) -> str:

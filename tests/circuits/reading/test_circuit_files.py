@@ -77,7 +77,8 @@ def test_an_exported_vector_keeps_its_names_and_order(saved):
         ),
         (
             V3 + "const int n = 2; const float c = pi/4; input array[float[64], 2*n] w; qubit[n] q;"
-            " for int i in [0:n-1] { rx(w[2*i] + c) q[i]; for int j in {1} { ry(w[2*i+j]) q[i]; } }",
+            " for int i in [0:n-1] { rx(w[2*i] + c) q[i];"
+            " for int j in {1} { ry(w[2*i+j]) q[i]; } }",
             {"w[0]": 0.1, "w[1]": 0.2, "w[2]": 0.3, "w[3]": 0.4},
             [("rx", 0.1 + pi / 4, 0), ("ry", 0.2, 0), ("rx", 0.3 + pi / 4, 1), ("ry", 0.4, 1)],
         ),

@@ -78,6 +78,8 @@ def test_round_off_is_dropped(saved):
         ("Z 1\nX (0.5+0.3j)", "not Hermitian: X"),
         ("ZZ 0.5\nXQ 1", "line 2: 'XQ' is not a Pauli string"),
         ("ZQ 1\nXI 1", "line 1"),
+        ("ZQ;1e-3\nXI;1", "line 1"),
+        ("ZQ\nXI", "line 1"),
         ("ZZ 0.5\nX 1", "line 2: 'X' has 1 letters"),
         ("ZZ 0.5\nXI", "line 2: expected a label and a weight"),
         ("ZZ\n-0.5\nXI\n-1", "line 2: '-0.5' has no Pauli string"),
