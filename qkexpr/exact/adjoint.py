@@ -21,7 +21,7 @@ from qkexpr.exact.paulis import masks
 from qkexpr.exact.program import unitary_operations
 from qkexpr.exact.sparse import SparseLines
 
-# A step is (kind, flips, signs, control bit, column), or for a matrix (kind, bits, first line, end).
+# A step is (kind, flips, signs, control bit, column), or a matrix's (kind, bits, first line, end).
 _ROTATION, _PAULI, _MATRIX = range(3)
 _FIELDS = 5
 _IMAGINARY = 1

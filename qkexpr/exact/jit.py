@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
+from zlib import crc32
 
 from numba import njit, types
 from numba.extending import register_jitable
@@ -22,7 +24,10 @@ def kernel(function: Callable[..., Any], signature: tuple | None = None, **optio
 
 
 def bare_kernel(function: Callable[..., Any], signature: tuple | None = None) -> Any:
-    """A kernel that allocates nothing."""
+    """A kernel that allocates nothing, and may be built from `lanes.py` and `layout.py`."""
+    # Numba renews its cache only when the kernel's own file changes, but keys it on this name.
+    parts = (Path(__file__).with_name(name).read_bytes() for name in ("lanes.py", "layout.py"))
+    function.__qualname__ += f"_{crc32(b''.join(parts)):x}"
     return kernel(function, signature, **_NO_ALLOCATION)
 
 
@@ -36,5 +41,5 @@ def inlined(function: Callable[..., Any]) -> Any:
     return register_jitable(forceinline=True, no_cfunc_wrapper=True, **_NO_ALLOCATION)(function)
 
 
-def reads(item: types.Type, dimensions: int = 1, layout: str = "C") -> types.Array:
+def reads(item: types.Type, dimensions: int = 1, layout: Literal["C", "A"] = "C") -> types.Array:
     return types.Array(item, dimensions, layout, readonly=True)

@@ -10,9 +10,8 @@ from math import factorial, pi, sin
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_model,
@@ -21,6 +20,8 @@ from numba.extending import (
 
 from qkexpr.exact.jit import inlined
 from qkexpr.exact.layout import LANES
+
+intrinsic: Any = extending.intrinsic  # its type stubs mistake the arguments of what it defines
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)

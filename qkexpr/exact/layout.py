@@ -28,7 +28,7 @@ MATRIX = 5  # a sparse real matrix: lines DATA to EXTRA of `lines`
 GROW = 6  # as GENERAL, where b is known to be zero and need not be read
 
 # The fields of an instruction. It runs in the blocks whose number has `block & NEEDS == WANTS`.
-# From OFFSETS on come INNER offsets to combine within a block, then one per bit of a block's number.
+# From OFFSETS on come INNER offsets to combine within a block, then one per bit of its number.
 KIND, START, PARTNER, DATA, EXTRA, NEEDS, WANTS, INNER, OFFSETS = range(9)
 
 

@@ -4,10 +4,21 @@ They see a state of n qubits as a real vector over n + 1 bits, of which the lowe
 part from an imaginary one. A Pauli string is then a mask of bits to flip and a mask of signs.
 """
 
+from typing import Any
+
 from qkexpr.arrays import Floats, Ints, PauliCodes
-from qkexpr.exact.jit import bare_kernel
+from qkexpr.exact.jit import bare_kernel, inlined
 from qkexpr.exact.lanes import flipped, item, lane, load, put, signs, spread, store, total
 from qkexpr.exact.layout import LANES
+
+_FEW_TERMS = 3  # up to here, separate sums are faster than storing the products that they share
+
+
+@inlined
+def _products(states: Floats, state: int, flips: int, pivot: int, k: int) -> Any:
+    """v[j] v[j ^ flips], where j is k with a zero put in at the pivot."""
+    j = k + (k & -pivot)
+    return load(states, state + j) * flipped(load(states, state + (j ^ flips & -LANES)), flips)
 
 
 @bare_kernel
@@ -19,29 +30,52 @@ def pauli_means(states: Floats, terms: Ints, work: Floats, out: Floats) -> None:
     """
     size = states.shape[1]
     for row in range(states.shape[0]):
-        state, last_flips, last_signs = row * size, -1, 0
-        for term in range(terms.shape[0]):
-            flips, mask = item(terms, 5 * term), item(terms, 5 * term + 1)
-            pivot = item(terms, 5 * term + 2)
+        state, last_flips, last_mask = row * size, -1, 0
+        for term in range(0, terms.size, terms.shape[1]):
+            flips, mask, pivot = item(terms, term), item(terms, term + 1), item(terms, term + 2)
             length = size >> 1 if pivot else size  # a product and its mirror image are equal
-            changed = mask ^ last_signs
-            if flips != last_flips:
-                changed = size
+            sums = spread(0.0)
+            if item(terms, term + 5) <= _FEW_TERMS:
                 for k in range(0, length, LANES):
-                    j = k + (k & -pivot)
-                    partner = flipped(load(states, state + (j ^ flips & -LANES)), flips)
-                    store(work, k, load(states, state + j) * partner)
-            at = 0
-            while length > LANES:
-                half = length >> 1
-                if changed >= half:
-                    sign = spread(-1.0 if mask & half else 1.0)
-                    for k in range(at, at + half, LANES):
-                        store(work, k + length, load(work, k) + sign * load(work, k + half))
-                at, length = at + length, half
-            mean = total(load(work, at) * signs(mask, 0)) * item(terms, 5 * term + 3)
-            put(out, row * out.shape[1] + item(terms, 5 * term + 4), mean)
-            last_flips, last_signs = flips, mask
+                    sums = sums + signs(mask, k) * _products(states, state, flips, pivot, k)
+            else:
+                at, changed = 0, mask ^ last_mask
+                if flips != last_flips:
+                    changed = size
+                    for k in range(0, length, LANES):
+                        store(work, k, _products(states, state, flips, pivot, k))
+                while length > LANES:
+                    half = length >> 1
+                    if changed >= half:
+                        sign = spread(-1.0 if mask & half else 1.0)
+                        for k in range(at, at + half, LANES):
+                            store(work, k + length, load(work, k) + sign * load(work, k + half))
+                    at, length = at + length, half
+                sums = load(work, at) * signs(mask, 0)
+                last_flips, last_mask = flips, mask
+            place = row * out.shape[1] + item(terms, term + 4)
+            put(out, place, total(sums) * item(terms, term + 3))
+
+
+@bare_kernel
+def bloch_vectors(states: Floats, out: Floats) -> None:
+    """Fill `out` (rows, qubits, 3), in one sweep over the state for each qubit."""
+    size, qubits = states.shape[1], out.shape[1]
+    for row in range(states.shape[0]):
+        for qubit in range(qubits):
+            bit = 2 << qubit
+            far = bit & -LANES
+            x = y = zero = one = spread(0.0)
+            for k in range(0, size >> 1 if far else size, LANES):
+                j = row * size + k + (k & -far)
+                a = load(states, j)
+                b = load(states, j + far) if far else flipped(a, bit)
+                x, y, zero, one = x + a * b, y + a * flipped(b, 1), zero + a * a, one + b * b
+            sides, twice = signs(bit & LANES - 1, 0), 2.0 if far else 1.0
+            place = 3 * (row * qubits + qubit)
+            put(out, place, total(x) * twice)
+            put(out, place + 1, total(y * sides * signs(1, 0)) * twice)
+            put(out, place + 2, total((zero - one) * sides) * twice / 2)
 
 
 @bare_kernel
@@ -63,7 +97,7 @@ def outcome_probabilities(
             code, bit = item(bases, cell * qubits + qubit), 2 << qubit
             if code:
                 measured |= bit
-            if code == 0 or code == 3:  # noqa: SIM109 (a tuple compiles slowly)
+            if code == 0 or code == 3:
                 continue
             # To the X basis by (a + b, b - a), to the Y basis by (a - ib, b - ia).
             flips, mask = (bit, bit) if code == 1 else (bit | 1, 1)

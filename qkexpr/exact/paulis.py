@@ -20,7 +20,7 @@ def masks(paulis: PauliCodes, turns: int = 0) -> tuple[Ints, Ints, Ints]:
 
 
 def sorted_terms(paulis: PauliCodes) -> Ints:
-    """Per term: flips, signs, pivot, factor and place among `paulis`.
+    """Per term: flips, signs, pivot, factor, place among `paulis`, and how many share the flips.
 
     The pivot is a flipped bit outside the lanes, or 0. Only indices where it is clear are summed,
     so it is cut out of the signs, and the factor is doubled.
@@ -34,5 +34,6 @@ def _sorted_terms(codes: bytes, qubits: int) -> Ints:
     pivot = (1 << np.frexp(flips)[1].astype(np.int64) >> 1) & -LANES
     signs = np.where(pivot, signs & pivot - 1 | signs >> 1 & -pivot, signs)
     factor *= np.where(pivot, 2, 1)
-    table = np.column_stack([flips, signs, pivot, factor, np.arange(len(flips))])
+    _, group, sizes = np.unique(flips, return_inverse=True, return_counts=True)
+    table = np.column_stack([flips, signs, pivot, factor, np.arange(len(flips)), sizes[group]])
     return table[np.lexsort([signs, flips])]

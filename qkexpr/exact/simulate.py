@@ -4,7 +4,6 @@ A row's result is the same, bit for bit, whatever rows come with it and however 
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import numpy as np
 
@@ -66,13 +65,12 @@ def distributions_of(states: Complexes, rows: Ints, bases: PauliCodes) -> Floats
 
 def marginals(template: Template, angles: Floats) -> Floats:
     """Each qubit's Bloch vector, (rows, qubits, 3)."""
-    return expectations(template, angles, _axes(template.qubits)).reshape(-1, template.qubits, 3)
+    return _bloch_vectors((template, _checked_angles(template, angles)))
 
 
 def marginals_of(states: Complexes) -> Floats:
     """As `marginals`, for states at hand."""
-    _, qubits = _shape(states)
-    return _means(states, _axes(qubits)).reshape(-1, qubits, 3)
+    return _bloch_vectors(states)
 
 
 def gradients(
@@ -84,7 +82,7 @@ def gradients(
     """
     from qkexpr.exact.adjoint import backward_steps, sweep
 
-    angles = np.require(_checked_angles(template, angles), requirements="CW")
+    angles = np.require(_checked_angles(template, angles), float, ["C", "W"])
     steps = backward_steps(template)
     flips, signs, factors = masks(_checked_codes(paulis, template.qubits))
     terms = flips, signs, factors * np.broadcast_to(np.asarray(weights, float), len(flips))
@@ -96,11 +94,6 @@ def gradients(
     cycles = (len(flips) + 4 * len(steps.table)) * (2**template.qubits / 4 + 20)
     _measure_states((template, angles), measure, cycles)
     return energies, slopes
-
-
-@cache
-def _axes(qubits: int) -> PauliCodes:
-    return np.kron(np.eye(qubits), [[1], [2], [3]]).astype(np.uint8)
 
 
 def _results(program: Program, first: Floats, second: Floats, size: int) -> Complexes:
@@ -138,6 +131,16 @@ def _means(source: Source, paulis: PauliCodes) -> Floats:
     return out
 
 
+def _bloch_vectors(source: Source) -> Floats:
+    from qkexpr.exact.measure import bloch_vectors
+
+    rows, qubits = _shape(source)
+    out = np.empty((rows, qubits, 3))
+    cycles = qubits * (2**qubits / 2 + 30)
+    _measure_states(source, lambda vectors, chunk, _: bloch_vectors(vectors, out[chunk]), cycles)
+    return out
+
+
 def _distributions(source: Source, rows: Ints, bases: PauliCodes) -> Floats:
     from qkexpr.exact.measure import outcome_probabilities
 
@@ -172,9 +175,9 @@ def _measure_states(source: Source, measure: Measure, cycles: float) -> None:
         work, buffer = space[:work_size], space[work_size:].reshape(longest, size)
         for chunk in chunks:
             vectors = buffer[: chunk.stop - chunk.start]
-            if program is None:
+            if not isinstance(source, tuple):
                 vectors.view(complex)[:] = source[chunk]
-            else:
+            elif program:
                 angles = source[1][chunk]
                 _evolve(program, angles, angles[:, :0], work, vectors)
             if size < LANES:  # a second qubit, in |0>, fills the vector
@@ -215,7 +218,7 @@ def _checked_rows(rows: Ints, count: int) -> Ints:
 
 
 def _checked_codes(codes: PauliCodes, qubits: int) -> PauliCodes:
-    codes = np.require(codes, np.uint8, "CW")
+    codes = np.require(codes, np.uint8, ["C", "W"])
     if codes.ndim != 2 or codes.shape[1] != qubits or codes.max(initial=0) > 3:
         raise InputError(f"Pauli strings must be rows of {qubits} codes from 0 to 3")
     return codes

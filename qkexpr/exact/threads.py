@@ -13,9 +13,9 @@ _ALL_THREADS_BYTES = 2**30
 
 def thread_count() -> int:
     """NUMBA_NUM_THREADS, read at each call, or else the cores that this process may use."""
-    from numba import config
+    from numba.core.config import NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 
-    return max(int(os.environ.get("NUMBA_NUM_THREADS") or config.NUMBA_DEFAULT_NUM_THREADS), 1)
+    return max(int(os.environ.get("NUMBA_NUM_THREADS") or NUMBA_DEFAULT_NUM_THREADS), 1)
 
 
 def share_rows(
