@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure
-from qkexpr.text import short_number
+from qkexpr.text import short_cell, short_number
 
 FAMILIES = ("shift", "scaled", "central", "forward", "shrunk")
 _DASHES = {"best": "-", "weighted": "--", "even": ":"}
@@ -66,9 +66,7 @@ def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
 def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     table = tables["results"]
     best = table.iloc[0]
-    shown = {
-        name: short_number(value, 3) for name, value in best.items() if isinstance(value, np.number)
-    }
+    shown = {name: short_cell(value, 3) for name, value in best.items()}
     missed = best["goal"] == "mse" and not best["reaches_target"]
     opening = "No candidate reaches the target. The nearest is" if missed else "Use"
     sentences = [
@@ -83,15 +81,16 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
             sentences.append("Such an estimate says little more than a guess of zero would.")
     if best["model"] == "device":
         sentences.append(
-            f"Shot noise makes {shown['variance']} of it and squared bias {shown['squared_bias']}."
-            f" The plain shift rule has a squared bias of {shown['device_squared_bias']} on"
-            f" {best['backend']}."
+            f"Shot noise makes {shown['variance']} of it, and squared bias {shown['squared_bias']}."
         )
-    if best["wasted_beyond"] > 0:
-        sentences.append(
-            f"Past {short_number(int(best['wasted_beyond']))} shots more are wasted: the error"
-            f" cannot fall below about {shown['mse_floor']}."
-        )
+        plain = table[(table["family"] == "shift") & (table["plan"] == best["plan"])].iloc[0]
+        for row in [best] if best["family"] == "shift" else [best, plain]:
+            if row["wasted_beyond"] > 0:
+                sentences.append(
+                    f"On {row['backend']}, the {row['family']} rule cannot get below about"
+                    f" {short_number(row['mse_floor'], 2)}, so shots past"
+                    f" {short_number(int(row['wasted_beyond']))} are wasted on it."
+                )
     if best["family"] == "scaled" and float(best["rule"].partition(":")[2]) > 1:
         sentences.append("A λ above 1 undoes the device's damping, and relies on its calibration.")
     return sentences

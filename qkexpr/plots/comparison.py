@@ -147,5 +147,5 @@ def _style(place: int) -> dict:
 
 
 def _legend(ax: Axes, lines: int) -> None:
-    outside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if lines > 3 else {}
+    outside: dict = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if lines > 3 else {}
     ax.legend(frameon=False, fontsize=8, ncols=1 + lines // _LEGEND_ROWS, **outside)

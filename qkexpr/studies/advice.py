@@ -110,8 +110,7 @@ def _best_first(rows: list[dict[str, Any]], adviser: Adviser) -> pd.DataFrame:
         return all(abs(adviser.score(row) - rival) > WORTH_A_BIAS * rival for rival in rivals)
 
     kept = [row for row in rows if row["family"] == "shift" or differs(row)]
-    # Rounded, so that plans which are the same here keep their order.
-    kept.sort(key=lambda row: float(f"{adviser.score(row):.9g}"))
+    kept.sort(key=adviser.order)
     return pd.DataFrame(kept).astype({"reaches_target": "boolean"})
 
 

@@ -86,7 +86,7 @@ class Adviser:
             return
         if self._tuning.sizes(self.target).mean() < self._round_off:
             return
-        leading = min(shifts, key=lambda row: _three_figures(self.score(row)))["plan"]
+        leading = min(shifts, key=self.order)["plan"]
         for plan in self.plans:
             yield self._row("scaled", plan)
         yield self._row("shrunk", leading)
@@ -99,7 +99,12 @@ class Adviser:
             return row["predicted_mse"]
         if row["reaches_target"]:
             return row["total_shots"]
-        return 2 * MOST_SHOTS * row["predicted_mse"] / self.goal.value
+        least = row["mse_floor"] if self._on_device else row["predicted_mse"]
+        return MOST_SHOTS * (2 + float(f"{least:.2g}") / self.goal.value)
+
+    def order(self, row: dict[str, Any]) -> tuple[float, int]:
+        """Rounded, so that plans which are the same here keep their order."""
+        return float(f"{self.score(row):.9g}"), row["total_shots"]
 
     @cached_property
     def signal(self) -> float:
@@ -240,7 +245,3 @@ class Adviser:
     def _price(self, estimator: Estimator, count: int) -> Price:
         task = self._task(estimator, count)[1]
         return self.run.runner.price([task]) if len(task.rows) else Price()
-
-
-def _three_figures(value: float) -> float:
-    return float(f"{value:.3g}")

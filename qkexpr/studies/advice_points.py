@@ -82,7 +82,8 @@ def resolve_region(
         )
     at = default_point(circuit, at)
     picked = None if wrt is None else [names[place] for place in resolve_wrt(wrt, names)]
-    if missing := [names[place] for place in left_out(at, names)]:
+    missing = [names[place] for place in left_out(at, names)]
+    if missing and len(resolve_points(at, names, range(len(names)))[0]) == 1:
         return Region(parameter_sampler(lowered, missing, at, ranges), None, picked or missing)
     given, _ = resolve_points(at, names)
     varied = picked or list(names)

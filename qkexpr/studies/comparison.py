@@ -10,7 +10,6 @@ import pandas as pd
 from qkexpr import exact
 from qkexpr.circuits.fidelity_tests import all_zeros
 from qkexpr.circuits.points import Names, Values
-from qkexpr.circuits.template import Template
 from qkexpr.ensembles.expressibility import score_exactly
 from qkexpr.ensembles.measuring import warn_of
 from qkexpr.ensembles.ranges import Ranges
@@ -22,7 +21,7 @@ from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runners.tasks import verdict_task
 from qkexpr.runs.request import Request
 from qkexpr.studies.comparison_entrants import Counts, Entrant, Sources, resolve_entrants
-from qkexpr.studies.comparison_measures import Row, gradient_figures, metric_rank
+from qkexpr.studies.comparison_measures import Row, cost_figures, gradient_figures, metric_rank
 from qkexpr.studies.comparison_ranks import ENERGY_TIE, ranked
 
 MEASURES = ("expressibility", "gradient", "metric", "energy")
@@ -91,7 +90,8 @@ def compare(
 
     def tabulate(run: Run) -> pd.DataFrame:
         run.progress.unit, run.progress.total = "circuit", len(entrants)
-        costs = _routed_costs(entrants, run)
+        device = _device(entrants, run)
+        costs = [cost_figures(entrant, device) for entrant in entrants]
         rows = []
         for entrant, cost in zip(entrants, costs, strict=True):
             rows.append(entrant.labels | cost | scorer.figures(entrant, run))
@@ -146,22 +146,15 @@ class _Scorer:
         return row | {"note": "; ".join(filter(None, notes))}
 
 
-def _routed_costs(entrants: list[Entrant], run: Run) -> list[Row]:
-    """Each circuit gets the layout that suits it. Without a device, any two qubits may interact."""
-    widest = max((one.lowered.template for one in entrants), key=lambda own: own.qubits)
-    device = _device(widest, run) or Device()
-    costs = []
-    for entrant in entrants:
-        placed = device.afresh().place(entrant.lowered.template)
-        counts = {"two_qubit_gates": placed.two_qubit_gates, "depth": placed.depth}
-        costs.append({"parameters": len(entrant.varied)} | counts)
-    return costs
-
-
-def _device(template: Template, run: Run) -> Device | None:
-    """The device that would be chosen to run this template."""
+def _device(entrants: list[Entrant], run: Run) -> Device | None:
+    """The one that would run the widest circuit, if it has wiring to route on."""
+    template = max((one.lowered.template for one in entrants), key=lambda own: own.qubits)
     angles, basis = np.zeros((1, template.columns)), np.full(template.qubits, 3, np.uint8)
-    return run.runner.device_for([verdict_task(template, angles, basis, all_zeros, 1)])
+    device = run.runner.device_for([verdict_task(template, angles, basis, all_zeros, 1)])
+    if device is None or device.target is None:
+        return None
+    device.place(template)  # refuses a device that is too small
+    return None if device.target.build_coupling_map() is None else device
 
 
 def _arguments(

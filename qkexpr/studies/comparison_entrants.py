@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from qiskit import QuantumCircuit
 
@@ -20,8 +20,8 @@ from qkexpr.ensembles.expressibility import circuit_name
 from qkexpr.ensembles.ranges import ParameterSampler, Ranges, parameter_sampler
 from qkexpr.errors import InputError, check_count
 
-Source = str | PathLike[str] | QuantumCircuit
-Sources = Source | Iterable[Source] | Mapping[str, Source]
+Source: TypeAlias = str | PathLike[str] | QuantumCircuit
+Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 Counts = int | Iterable[int]
 
 DEFAULT_QUBITS = 4

@@ -1,8 +1,9 @@
-"""The figures of one circuit in a comparison, all of the ideal circuit."""
+"""The figures of one circuit in a comparison: its cost, and what the ideal circuit can do."""
 
 from typing import Any
 
 import numpy as np
+from qiskit import transpile
 
 from qkexpr import exact
 from qkexpr.arrays import Floats
@@ -12,6 +13,7 @@ from qkexpr.estimators.estimator import Estimator
 from qkexpr.estimators.rules import SHIFT
 from qkexpr.estimators.targets import Target
 from qkexpr.estimators.tuning import Forecaster
+from qkexpr.runners.devices import Device
 from qkexpr.studies.advice_errors import REFERENCE
 from qkexpr.studies.comparison_entrants import Entrant
 
@@ -23,6 +25,18 @@ _NOISE_POINTS = 8  # shot noise varies far less between points than the gradient
 _RANK_POINTS = 3
 _NUDGE = 2e-5  # of a gate angle; it leaves an error near 1e-10 in a derivative of the state
 _LEAST_SINGULAR_VALUE = 1e-8
+
+
+def cost_figures(entrant: Entrant, device: Device | None) -> Row:
+    """With the layout that suits this circuit. Without a device, in CX gates between any qubits."""
+    template = entrant.lowered.template
+    if device is None:
+        gates = {"basis_gates": ["u", "cx", "delay"], "optimization_level": 1}
+        circuit = transpile(template.to_circuit(), **gates)
+    else:
+        circuit = device.afresh().place(template).circuit
+    counts = {"two_qubit_gates": circuit.num_nonlocal_gates(), "depth": circuit.depth()}
+    return {"parameters": len(entrant.varied)} | counts
 
 
 def gradient_figures(entrant: Entrant, rng: np.random.Generator, count: int) -> Row:
