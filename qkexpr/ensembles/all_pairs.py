@@ -1,6 +1,9 @@
 """The fidelities of all pairs among some states, tallied as they are made and never stored."""
 
+from functools import cache
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from qkexpr.arrays import Complexes, Floats, Ints
 from qkexpr.ensembles.haar import ORDERS
@@ -10,7 +13,11 @@ from qkexpr.exact.jit import kernel
 _BLOCK_BYTES = 768 * 2**20
 # Wider states are multiplied in single precision, whose error of 1e-6 is far below any bin's width.
 _MOST_DOUBLE_AMPLITUDES = 2**9
+# Narrower products gain nothing from threads, which stall each other on a busy machine.
+_MOST_UNTHREADED_AMPLITUDES = 2**7
 _TILE_COLUMNS = (32, 256)  # so few that their states' counts stay in the cache
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def plan_blocks(states: int, amplitudes: int) -> tuple[list[int], type]:
@@ -39,6 +46,12 @@ class Tally:
         self._upper_edges = np.append(edges[1:-1], np.inf)
 
     def add(self, block: Complexes) -> None:
+        threads = 1 if block.shape[1] <= _MOST_UNTHREADED_AMPLITUDES else None
+        with _thread_pools().limit(limits=threads, user_api="blas"):
+            self._add_tiles(block)
+        self._done += len(block)
+
+    def _add_tiles(self, block: Complexes) -> None:
         columns = np.clip(len(block) // 8, *_TILE_COLUMNS)
         for start in range(0, len(block) - 1, columns):
             first = self._done + start
@@ -54,7 +67,6 @@ class Tally:
                 self._powers[first:],
                 self._squares,
             )
-        self._done += len(block)
 
     def sample(self) -> Sample:
         counts = self._by_state.sum(axis=0) // 2

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import gammainc, gammaln, kl_div
 
 from qkexpr.arrays import Floats
 from qkexpr.ensembles.samples import Histogram, shared_state_variance
 
 _TAIL = 0.025  # on each side of the interval
+_HALVINGS = 50
 _FULL_BIN = 1000  # expected pairs from which a bin's bias has its limiting form
 
 
@@ -80,9 +80,13 @@ def divergence(histogram: Histogram) -> Divergence:
 
 
 def _root(falling: Callable[[float], float], low: float, high: float) -> float:
+    """By bisection, since importing `scipy.optimize` takes longer than a whole score."""
     if falling(low) <= 0:
         return low
-    return high if falling(high) >= 0 else brentq(falling, low, high, xtol=1e-15, rtol=1e-9)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if falling(middle) > 0 else (low, middle)
+    return high
 
 
 def _variance(histogram: Histogram, score: float, at_haar: float) -> Callable[[float], float]:

@@ -1,5 +1,6 @@
 """Exact samples of an ensemble: its fidelities and its entanglement, from one set of states."""
 
+from sys import maxsize
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +11,35 @@ from qkexpr.ensembles.samples import Reference, Sample, from_fidelities
 from qkexpr.ensembles.sources import Advance, Ensemble, paired_fidelities
 from qkexpr.exact import marginals_of
 
+# Bloch vectors cost several times what a wide state does, so only the first states' are found.
+_WIDE_QUBITS = 15
+_WIDE_ENTANGLEMENT_STATES = 256
+
 
 class Simulated(NamedTuple):
     sample: Sample
-    entanglement: Floats  # of each state
+    entanglement: Floats  # of each state, or of the first few if they are wide
 
 
 def meyer_wallach(states: Complexes) -> Floats:
     """Q = 2 (1 − the qubits' mean purity) = 1 − the mean squared length of their Bloch vectors."""
     lengths = (marginals_of(states) ** 2).sum(axis=2)
     return np.clip(1 - lengths.mean(axis=1), 0, 1).round(12)  # so product states give 0
+
+
+class _Entanglement:
+    def __init__(self, qubits: int):
+        self._wanted = _WIDE_ENTANGLEMENT_STATES if qubits >= _WIDE_QUBITS else maxsize
+        self._parts: list[Floats] = []
+
+    def add(self, states: Complexes) -> None:
+        if self._wanted:
+            self._parts.append(meyer_wallach(states[: self._wanted]))
+            self._wanted -= len(self._parts[-1])
+
+    @property
+    def values(self) -> Floats:
+        return np.concatenate(self._parts)
 
 
 def simulate_all_pairs(
@@ -30,27 +50,27 @@ def simulate_all_pairs(
     advance: Advance,
 ) -> Simulated:
     sizes, dtype = plan_blocks(states, 2**ensemble.qubits)
-    tally, entanglement = Tally(sizes, reference), []
+    tally, entanglement = Tally(sizes, reference), _Entanglement(ensemble.qubits)
     block: Complexes = np.empty((sizes[0], 2**ensemble.qubits), dtype)
     for size in sizes:
         filled = 0
         for count in ensemble.batches(size, advance):
             batch = ensemble.states(rng, count)
-            entanglement.append(meyer_wallach(batch))
+            entanglement.add(batch)
             block[filled : filled + count] = batch
             filled += count
             del batch  # before the next is made
         tally.add(block[:size])
-    return Simulated(tally.sample(), np.concatenate(entanglement))
+    return Simulated(tally.sample(), entanglement.values)
 
 
 def simulate_pairs(
     ensemble: Ensemble, rng: np.random.Generator, pairs: int, reference: Reference, advance: Advance
 ) -> Simulated:
-    fidelities, entanglement = [], []
+    fidelities, entanglement = [], _Entanglement(ensemble.qubits)
     for count in ensemble.batches(2 * pairs, advance):
         batch = ensemble.states(rng, count)
         fidelities.append(paired_fidelities(batch))
-        entanglement.append(meyer_wallach(batch))
+        entanglement.add(batch)
     sample = from_fidelities(np.concatenate(fidelities), reference)
-    return Simulated(sample, np.concatenate(entanglement))
+    return Simulated(sample, entanglement.values)

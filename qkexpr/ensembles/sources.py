@@ -24,6 +24,7 @@ HAAR = "haar"
 _BATCH_NUMBERS = 2**21  # amplitudes or angles
 _VECTOR_STATES = 16  # the kernel runs states side by side, and on several threads
 _MOST_BATCH_AMPLITUDES = 2**24
+_AMPLITUDES_PER_TICK = 2**27
 
 Advance = Callable[[int], object]  # reports states done
 
@@ -31,6 +32,7 @@ Advance = Callable[[int], object]  # reports states done
 class Ensemble(ABC):
     qubits: int
     note = ""  # what the user should be told about the sampling
+    _columns = 0  # angles drawn for each state
 
     @abstractmethod
     def states(self, rng: np.random.Generator, count: int) -> Complexes:
@@ -48,22 +50,19 @@ class Ensemble(ABC):
 
     def batches(self, count: int, advance: Advance) -> Iterator[int]:
         """Split `count` states into sizes that fit in memory, all even but perhaps the last."""
-        size = max(_BATCH_NUMBERS // self._numbers_per_state, _VECTOR_STATES)
-        size = max(2, min(size, _MOST_BATCH_AMPLITUDES >> self.qubits) // 2 * 2)
-        for start in range(0, count, size):
-            yield min(size, count - start)
-            advance(min(size, count - start))
+        size = max(_BATCH_NUMBERS // max(2**self.qubits, self._columns), _VECTOR_STATES)
+        return _split(count, min(size, _MOST_BATCH_AMPLITUDES >> self.qubits), advance)
 
     def fidelities(self, rng: np.random.Generator, pairs: int, advance: Advance) -> Floats:
         sizes = self.batches(2 * pairs, advance)
-        return np.concatenate([self._fidelities(rng, size // 2) for size in sizes])
+        return np.concatenate([paired_fidelities(self.states(rng, size)) for size in sizes])
 
-    def _fidelities(self, rng: np.random.Generator, pairs: int) -> Floats:
-        return paired_fidelities(self.states(rng, 2 * pairs))
 
-    @property
-    def _numbers_per_state(self) -> int:
-        return 2**self.qubits
+def _split(count: int, size: int, advance: Advance) -> Iterator[int]:
+    size = max(2, size - size % 2)
+    for start in range(0, count, size):
+        yield min(size, count - start)
+        advance(min(size, count - start))
 
 
 def paired_fidelities(states: Complexes) -> Floats:
@@ -74,7 +73,7 @@ class CircuitEnsemble(Ensemble):
     def __init__(self, lowered: Lowered, sampler: ParameterSampler):
         check_unitary(lowered.template)
         self.template, self._angles = lowered
-        self.sampler = sampler
+        self.sampler, self._columns = sampler, self.template.columns
         # The usual case, in which copying the values would cost as much as simulating few qubits.
         self._angles_are_values = tuple(self._angles.expressions) == self._angles.parameters
         self.qubits = check_count("the circuit's width", self.template.qubits, most=MAX_QUBITS)
@@ -96,13 +95,12 @@ class CircuitEnsemble(Ensemble):
         ranges = {name: list(span) for name, span in self.sampler.ranges.items()}
         return {"ranges": ranges, "without_period": list(self.sampler.without_period)}
 
-    def _fidelities(self, rng: np.random.Generator, pairs: int) -> Floats:
-        angles = self.angles(rng, 2 * pairs)
-        return exact.overlaps(self.template, angles[0::2], angles[1::2])
-
-    @property
-    def _numbers_per_state(self) -> int:
-        return max(2**self.qubits, self.template.columns)
+    def fidelities(self, rng: np.random.Generator, pairs: int, advance: Advance) -> Floats:
+        # The kernel hands back no states here, so batches only bound the angles and pace the bar.
+        size = min(_BATCH_NUMBERS // (self._columns or 1), _AMPLITUDES_PER_TICK >> self.qubits)
+        sizes = _split(2 * pairs, max(size, 2 * _VECTOR_STATES), advance)
+        batches = (self.angles(rng, size) for size in sizes)
+        return np.concatenate([exact.overlaps(self.template, a[0::2], a[1::2]) for a in batches])
 
 
 class HaarEnsemble(Ensemble):

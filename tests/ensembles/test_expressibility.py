@@ -145,11 +145,14 @@ def test_dimension_sets_the_reference_for_a_symmetry_sector():
     assert score("haar", dimension=6, states=500)["kl_low"] == 0
 
 
-def test_ghz_states_are_fully_entangled():
-    circuit = QuantumCircuit(3)
+@pytest.mark.parametrize("qubits", [3, 15])
+def test_ghz_states_are_fully_entangled(qubits):
+    circuit = QuantumCircuit(qubits)
     circuit.h(0)
-    circuit.cx(0, [1, 2])
-    assert score(circuit, states=4)["entanglement"] == pytest.approx(1)
+    circuit.cx(0, range(1, qubits))
+    row = score(circuit, states=300)
+    assert row["entanglement"] == pytest.approx(1)
+    assert row["frame_potential_1"] == pytest.approx(1, abs=1e-6)
 
 
 def test_the_histogram_is_the_one_that_is_scored(tmp_path):
