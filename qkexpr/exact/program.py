@@ -16,17 +16,21 @@ from qkexpr.exact.layout import IMAGINARY, LANE_BITS, LANES, Program, Tables
 from qkexpr.exact.limits import check_width
 from qkexpr.exact.schedule import Exchanged, Opened, Pass, Placed, Schedule
 from qkexpr.exact.sparse import SparseLines
+from qkexpr.exact.sweeping import swept
 
 BLOCK_BITS = 9  # 512 vectors take 32 KiB, which fits a first-level cache
 WIDE = 13  # from this many qubits on, eight states at once would overflow the second level
 _CACHE_SET_BITS = 6
+# For each address that an instruction visits.
+_CYCLES = {layout.GENERAL: 8, layout.GROW: 5, layout.PLANE: 2, layout.EXCHANGE: 4}
+_CYCLES |= {layout.NEGATE: 1, layout.CLEAR: 1, layout.MATRIX: 50}
 
 
 @lru_cache(maxsize=64)
 def state_program(template: Template) -> Program:
     """Writes each row's state."""
     fused = fuse(unitary_operations(template))
-    schedule = _schedule(fused, template.qubits, wide=template.qubits >= WIDE)
+    schedule = _schedule(fused.gates, template.qubits, fused.real, wide=template.qubits >= WIDE)
     return _Assembler(fused, schedule).program(template.columns, template.qubits)
 
 
@@ -36,10 +40,14 @@ def overlap_program(template: Template) -> Program:
     fused = fuse(there_and_back(unitary_operations(template), template.columns))
     fused.gates.extend(Gate(Kind.PROJECT, (qubit,)) for qubit in range(template.qubits))
     fused.phase.factors.clear()
-    schedule = _schedule(fused, template.qubits, wide=False)
-    if schedule.size >= WIDE:
-        schedule = _schedule(fused, template.qubits, wide=True)
-    return _Assembler(fused, schedule).program(2 * template.columns, 0)
+    ways = [(fused.gates, template.qubits), swept(fused.gates, template.qubits)]
+    programs = []
+    for gates, qubits in filter(None, ways):
+        schedule = _schedule(gates, qubits, fused.real, wide=False)
+        if schedule.size >= WIDE:
+            schedule = _schedule(gates, qubits, fused.real, wide=True)
+        programs.append(_Assembler(fused, schedule).program(2 * template.columns, 0))
+    return min(programs, key=lambda program: program.cost)
 
 
 def unitary_operations(template: Template) -> list[Rotation | Fixed]:
@@ -49,8 +57,8 @@ def unitary_operations(template: Template) -> list[Rotation | Fixed]:
     return [operation for operation in template.operations if not isinstance(operation, Reset)]
 
 
-def _schedule(fused: Fused, qubits: int, wide: bool) -> Schedule:
-    return Schedule(fused.gates, qubits, BLOCK_BITS - (not fused.real), LANE_BITS * wide)
+def _schedule(gates: list[Gate], qubits: int, real: bool, wide: bool) -> Schedule:
+    return Schedule(gates, qubits, BLOCK_BITS - (not real), LANE_BITS * wide)
 
 
 def _first_offsets(slots: int, real: bool) -> list[int]:
@@ -80,7 +88,7 @@ class _Assembler:
         self._quaternions: list[Sequence[float]] = []
         self._terms: list[tuple[int, float]] = []
         self._sparse = SparseLines()
-        self._gate_count = self._visits = 0
+        self._gate_count = self._cycles = 0
         self._inner: list[int] = []
         self._outer: list[int] = []
         self._add_quaternion(fused.phase)
@@ -107,7 +115,7 @@ class _Assembler:
         rows = 1 if schedule.lanes else LANES
         state_size = LANES << schedule.size + len(self._parts)
         scratch = 4 * self._gate_count + max(columns, self._sparse.tallest)
-        cycles = 4 * self._visits + 30 * (len(self._factors) + len(self._instructions))
+        cycles = self._cycles + 30 * (len(self._factors) + len(self._instructions))
         cost = cycles / rows + 2**result_bits
         return Program(tables, rows, self._real, state_size, state_size + LANES * scratch, cost)
 
@@ -216,4 +224,4 @@ class _Assembler:
         row = [kind, start, partner, data, more, needs, needs * wanted, len(inner), *inner]
         row += [offsets[slot] for slot in self._outer]
         self._instructions.append(row + [0] * (self._width - len(row)))
-        self._visits += 1 << len(inner) + len(self._outer)
+        self._cycles += _CYCLES[kind] << len(inner) + len(self._outer) - needs.bit_count()

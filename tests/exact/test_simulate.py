@@ -13,6 +13,7 @@ from qkexpr import ansatz, exact
 from qkexpr.circuits.library import ANSATZES
 from qkexpr.circuits.lowering import lower
 from qkexpr.errors import InputError
+from qkexpr.exact.program import overlap_program
 from tests.random_circuits import (
     DIAGONAL_HEAVY,
     EVERY_GATE,
@@ -121,6 +122,31 @@ def test_a_unitary_wider_than_a_block():
     circuit.unitary(random_unitary(2**9, 1), list(range(qubits))[::-1][:9])
     circuit.ry(Parameter("after"), range(qubits))
     assert_agrees_with_qiskit(circuit)
+
+
+@pytest.mark.parametrize(
+    "names", [REAL_GATES[:8], DIAGONAL_HEAVY, ("u", "cy", "ch", "cry", "cu", "rzx", "cs")]
+)
+def test_overlaps_of_random_gates_around_a_ring(names):
+    for seed in range(4):
+        circuit = QuantumCircuit(13)
+        circuit.ry(Parameter("first"), range(13))
+        for qubit in range(13):
+            block = random_circuit(2, 3, 13 * seed + qubit, names=names, parameters=2)
+            block.assign_parameters([Parameter(f"{qubit}{p}") for p in block.parameters], True)
+            circuit.compose(block, [qubit, (qubit + 1) % 13], inplace=True)
+        circuit.ry(Parameter("last"), range(13))
+        template, angle_map = lower(circuit)
+        values = random_values(circuit, 2, seed) / 8 + 1
+        truth = abs(true_state(circuit, values[0]).inner(true_state(circuit, values[1]))) ** 2
+        assert_close(exact.overlaps(template, *angle_map(values)[:, None]), [truth])
+
+
+def test_overlaps_around_a_ring_hold_few_qubits_at_once():
+    ring = lower(ansatz("sim19", exact.MAX_QUBITS, 4)).template
+    assert overlap_program(ring).state_size <= 2 * 2**18
+    angles = np.random.default_rng(0).uniform(0, 6, (2, ring.columns))
+    assert_close(exact.overlaps(ring, angles, angles), 1)
 
 
 def test_rotations_keep_their_global_phase():
