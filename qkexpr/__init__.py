@@ -31,6 +31,8 @@ if typing.TYPE_CHECKING:
     from qkexpr.estimators.derivatives import metric_tensor as metric_tensor
     from qkexpr.estimators.study import error_study as error_study
     from qkexpr.estimators.summary import summarize as summarize
+    from qkexpr.optimizers.landscape import landscape as landscape
+    from qkexpr.optimizers.minimize import minimize as minimize
     from qkexpr.plots.advice import plot_advice as plot_advice
     from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
     from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif
@@ -42,6 +44,9 @@ if typing.TYPE_CHECKING:
     from qkexpr.plots.expressibility import plot_expressibility as plot_expressibility
     from qkexpr.plots.fidelities import plot_fidelities as plot_fidelities
     from qkexpr.plots.fidelities import plot_fidelity_histogram as plot_fidelity_histogram
+    from qkexpr.plots.optimizers import plot_costs as plot_costs
+    from qkexpr.plots.optimizers import plot_landscape as plot_landscape
+    from qkexpr.plots.optimizers import plot_paths as plot_paths
     from qkexpr.runners.resuming import cancel as cancel
     from qkexpr.runners.resuming import resume as resume
     from qkexpr.runners.resuming import status as status

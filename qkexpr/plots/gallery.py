@@ -22,6 +22,8 @@ GALLERY: dict[str, str] = {
     "expressibility": "fidelities:expressibility_figures",
     "fidelities": "fidelities:fidelity_figures",
     "fidelity_histogram": "fidelities:histogram_figures",
+    "landscape": "optimizers:landscape_figures",
+    "minimize": "optimizers:figures",
     "run_study": "studies:figures",
 }
 

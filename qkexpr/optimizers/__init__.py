@@ -1,0 +1,1 @@
+"""Optimisers that are judged by the shots they spend."""

@@ -1,0 +1,117 @@
+"""The cost over a grid of one or two parameters."""
+
+from math import tau
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.arrays import Floats
+from qkexpr.circuits.points import Names, Values
+from qkexpr.ensembles.ranges import Ranges, parameter_sampler
+from qkexpr.errors import InputError, check_choice, check_count
+from qkexpr.estimators.derivatives import exact_values
+from qkexpr.estimators.estimator import Estimator
+from qkexpr.estimators.plans import PLANS
+from qkexpr.estimators.shots import resolve_budget
+from qkexpr.estimators.tensors import default_point
+from qkexpr.optimizers.problem import Problem, resolve_problem
+from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
+from qkexpr.runners.tasks import Round
+from qkexpr.runs.request import Request
+
+DEFAULT_POINTS, MOST_POINTS = 41, 1001
+_MOST_BACKDROP_WORK = 2**21  # gates times amplitudes
+
+
+def landscape(
+    circuit: QuantumCircuit,
+    observable: object,
+    at: Values | None = None,
+    *,
+    wrt: Names | None = None,
+    ranges: Ranges | None = None,
+    points: int = DEFAULT_POINTS,
+    shots: int | None = None,
+    plan: str = "best",
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Tabulate an expectation value over a grid of two parameters, or along one.
+
+    Args:
+        circuit: Any circuit without mid-circuit measurements.
+        observable: What `SparsePauliOp` accepts.
+        at: The values of the other parameters.
+        wrt: The one or two parameters to vary; by default, all that the circuit has.
+        ranges: `(low, high)`, or that for each name; by default their full periods.
+        points: Along each axis, with both ends.
+        shots: The shots at each point; without them, only `exact_cost` is filled.
+        plan: As in `derivatives`.
+        **options: `backend`, `seed`, `out`, `dry_run`, `max_qpu_seconds`; see `RunOptions`.
+
+    Returns:
+        A row per point: `at.<name>` for the varied parameters, `cost`, `stderr`, `exact_cost`
+        and `total_shots`.
+    """
+    problem = resolve_problem(circuit, observable, wrt)
+    if len(problem.places) > 2:
+        raise InputError(f"a landscape has one or two axes, not {len(problem.places)}; see wrt")
+    sampler = parameter_sampler(
+        problem.lowered, problem.trained, default_point(circuit, at), ranges
+    )
+    spans = {name: sampler.ranges[name] for name in problem.trained}
+    centre = np.array([sampler.fixed.get(name, 0.0) for name in problem.names])
+    count = check_count("points", points, 2, MOST_POINTS)
+    grid = _grid(problem, centre, np.array(list(spans.values())), count)
+    estimator = Estimator(problem.cost, plan=check_choice("plan", plan, PLANS))
+    budget = resolve_budget(shots, None)
+
+    def exact(run: Run) -> pd.DataFrame:
+        return _table(problem, grid, exact_values(problem.cost, grid)[0])
+
+    def sampled(run: Run) -> Steps:
+        assert budget is not None
+        pending = estimator.prepare(grid, budget, run.rng(), run.runner.one_shot_count)
+        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        return _table(problem, grid, problem.exact_costs(grid)).assign(
+            cost=found.values[0], stderr=np.sqrt(found.variances[0]), total_shots=found.total_shots
+        )
+
+    arguments = problem.arguments | (budget.arguments if budget else {})
+    arguments |= {"at": sampler.fixed, "ranges": spans, "points": count, "plan": plan}
+    request = Request("landscape", circuit, arguments)
+    return conduct(request, sampled if budget else exact, options, shots=budget is not None)
+
+
+def backdrop(problem: Problem, paths: pd.DataFrame) -> pd.DataFrame | None:
+    """The ideal landscape around `minimize`'s paths, if they lie in one plane and it is cheap."""
+    template = problem.lowered.template
+    width = template.qubits * (2 if template.has_reset else 1)
+    points = paths[[f"at.{name}" for name in problem.names]].to_numpy()
+    moved = np.delete(np.ptp(points, axis=0), problem.places).any()
+    if len(problem.places) != 2 or moved or len(template.steps) << width > _MOST_BACKDROP_WORK:
+        return None
+    low, high = points[:, problem.places].min(axis=0), points[:, problem.places].max(axis=0)
+    margin = np.maximum(
+        (high - low) / 8, (tau / 2 / problem.speeds(points[:1])[0] - high + low) / 2
+    )
+    grid = _grid(problem, points[0], np.stack([low - margin, high + margin], 1), DEFAULT_POINTS)
+    try:
+        return _table(problem, grid, problem.exact_costs(grid))
+    except InputError:  # an angle such as log θ has no value somewhere on the grid
+        return None
+
+
+def _grid(problem: Problem, centre: Floats, spans: Floats, count: int) -> Floats:
+    axes = np.meshgrid(*(np.linspace(low, high, count) for low, high in spans), indexing="ij")
+    grid = np.tile(centre, (axes[0].size, 1))
+    grid[:, problem.places] = np.stack([axis.ravel() for axis in axes], axis=1)
+    return grid
+
+
+def _table(problem: Problem, grid: Floats, costs: Floats) -> pd.DataFrame:
+    axes = {f"at.{problem.names[place]}": grid[:, place] for place in problem.places}
+    return pd.DataFrame(
+        axes | {"cost": np.nan, "stderr": np.nan, "exact_cost": costs, "total_shots": 0}
+    )

@@ -1,0 +1,126 @@
+"""The one update loop. Methods differ only in the matrix that the probe measures."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qkexpr.arrays import Floats, Ints
+from qkexpr.errors import QkexprError
+from qkexpr.estimators.estimator import Estimator, Pending
+from qkexpr.estimators.rules import Rule
+from qkexpr.estimators.shots import Budget
+from qkexpr.optimizers.history import History
+from qkexpr.optimizers.matrices import Regularizer
+from qkexpr.optimizers.pace import AdaptivePace, FixedPace
+from qkexpr.optimizers.probe import Measured, Probe, Slopes, circuits_of
+from qkexpr.optimizers.problem import Problem
+from qkexpr.optimizers.spending import AdaptiveSpending, FixedSpending, Spending
+from qkexpr.runners.driver import Results, Run
+from qkexpr.runners.tasks import Round, Task
+
+Forecast = list[tuple[Sequence[Task], int]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str
+    steps: int
+    learning_rate: float | None
+    regularizer: Regularizer
+    rule: Rule
+    plan: str
+    budget: Budget | None
+    measure_cost: bool
+
+
+class Descent:
+    """A batch of independent runs that advance together, one round a step."""
+
+    def __init__(
+        self, problem: Problem, probe: Probe, settings: Settings, starts: Floats, run: Run
+    ):
+        self._problem, self._probe, self._settings, self._run = problem, probe, settings, run
+        self._rng = run.rng()
+        self.history = History(problem, settings.method, starts, settings.steps)
+        self._plans = probe.plans(starts[0], bool(settings.budget and settings.budget.total))
+        self._spending = self._choose_spending(len(starts))
+        self._pace = (
+            AdaptivePace(settings.steps, settings.regularizer)
+            if settings.learning_rate is None
+            else FixedPace(settings.learning_rate, settings.regularizer)
+        )
+
+    def rounds(self) -> Generator[Round, Results, None]:
+        history, run = self.history, self._run
+        for step in range(self._settings.steps):
+            speeds = self._problem.speeds(history.points)
+            slopes, spent = yield from self._measure(step)
+            history.note_cost(slopes.cost)
+            if self._spending:
+                self._spending.observe(slopes.gradient, speeds)
+            with np.errstate(over="ignore", invalid="ignore"):
+                history.advance(self._pace.move(slopes, speeds))
+            history.charge(*spent)
+            if not np.isfinite(history.points).all():
+                raise QkexprError(
+                    f"step {step + 1} is infinite; lower learning_rate, or raise the regularizer"
+                )
+            if run.folder:
+                history.save_unfinished(run.folder.path, always=run.runner.remote)
+        if self._settings.measure_cost:
+            yield from self._measure_last_cost()
+
+    def _choose_spending(self, runs: int) -> Spending | None:
+        budget, steps = self._settings.budget, self._settings.steps
+        if budget is None:
+            return None
+        if budget.total:
+            with_cost = self._settings.measure_cost
+            return AdaptiveSpending(budget.count, steps, runs, self._plans, with_cost)
+        return FixedSpending(budget.count, steps, runs, self._plans)
+
+    def _measure(
+        self, step: int
+    ) -> Generator[Round, Results, tuple[Slopes, tuple[Ints | int, int, Ints | int]]]:
+        """The estimates, and the shots, jobs and circuits that they took."""
+        points = self.history.points
+        if self._spending is None:
+            return self._probe.exact(points), (0, 0, sum(len(plan.rows) for plan in self._plans))
+        batch = self._probe.prepare(points, self._spending.groups(), self._rng)
+        tasks = batch.tasks
+        forecast = [] if step else self._forecast(self._spending)
+        results = (yield Round(tasks, forecast)) if tasks else iter(())
+        slopes, shots, circuits = batch.finish(results)
+        return slopes, (shots, self._jobs(tasks), circuits)
+
+    def _measure_last_cost(self) -> Generator[Round, Results, None]:
+        history = self.history
+        if self._spending is None:
+            costs = self._problem.exact_costs(history.points)
+            history.note_cost(Measured(costs, np.zeros_like(costs)))
+            return
+        pending = self._last_cost(self._spending, self._rng)
+        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        history.note_cost(Measured(found.values[0], found.variances[0]))
+        history.charge(found.total_shots, self._jobs(pending.tasks), circuits_of(pending))
+
+    def _last_cost(self, spending: Spending, rng: np.random.Generator) -> Pending:
+        estimator = Estimator(self._problem.cost, plan=self._settings.plan)
+        budget = spending.cost_budget._replace(grain=1)
+        return estimator.prepare(self.history.points, budget, rng, coarse=True)
+
+    def _forecast(self, spending: Spending) -> Forecast:
+        """The planned rounds after the first."""
+        points, rng = self.history.points, self._run.rng(2)
+        forecast: Forecast = []
+        for number, (budgets, steps) in enumerate(spending.stages):
+            batch = self._probe.prepare(points, [(np.arange(len(points)), budgets)], rng)
+            forecast.append((batch.tasks, steps - (number == 0)))
+        if self._settings.measure_cost:
+            forecast.append((self._last_cost(spending, rng).tasks, 1))
+        return forecast
+
+    def _jobs(self, tasks: Sequence[Task]) -> int:
+        runner = self._run.runner
+        return runner.price(tasks).jobs if runner.remote and tasks else int(bool(tasks))

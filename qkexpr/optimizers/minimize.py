@@ -1,0 +1,165 @@
+"""`minimize`: descent, Newton, diagonal Newton and natural gradient."""
+
+from collections.abc import Callable, Mapping
+from math import inf
+from numbers import Real
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.arrays import Floats
+from qkexpr.circuits.points import Names, Values, expand_name, resolve_points
+from qkexpr.ensembles.ranges import parameter_sampler
+from qkexpr.errors import InputError, check_choice, check_count
+from qkexpr.estimators.plans import PLANS
+from qkexpr.estimators.rules import parse_rule
+from qkexpr.estimators.shots import Budget, resolve_budget
+from qkexpr.estimators.tensors import default_point
+from qkexpr.optimizers.history import UNFINISHED
+from qkexpr.optimizers.landscape import backdrop
+from qkexpr.optimizers.loop import Descent, Settings
+from qkexpr.optimizers.matrices import parse_regularizer
+from qkexpr.optimizers.probe import METHODS, Probe
+from qkexpr.optimizers.problem import Problem, resolve_problem
+from qkexpr.optimizers.spending import steps_for
+from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
+from qkexpr.runs.request import Request
+
+DEFAULT_STEPS = 100
+MOST_CELLS = 100_000_000  # of the table, and of one step's matrices over all runs
+
+
+def minimize(
+    circuit: QuantumCircuit,
+    observable: object,
+    at: Values | None = None,
+    *,
+    method: str = "gd",
+    steps: int | None = None,
+    learning_rate: float | None = None,
+    regularizer: str | None = None,
+    shots: int | None = None,
+    total_shots: int | None = None,
+    runs: int | None = None,
+    rule: str = "shift",
+    plan: str = "best",
+    wrt: Names | None = None,
+    measure_cost: bool = False,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Lower an expectation value by steps θ ← θ − η A⁻¹g, at one job a step.
+
+    Args:
+        circuit: Any circuit without mid-circuit measurements.
+        observable: What `SparsePauliOp` accepts.
+        at: The start, or a table with a start for each run. If it gives none of the trained
+            parameters, each run draws them over their full periods.
+        method: A is the identity (`gd`), the Hessian (`newton`), its diagonal (`diagonal-newton`)
+            or the Fubini-Study metric (`qng`).
+        steps: 100 by default; with `total_shots`, as many as are worth their jobs.
+        learning_rate: η. By default it adapts as the run goes, and steps carry momentum.
+        regularizer: `shift:ε` makes A + εI, and `clip:ε` raises eigenvalues to ε. By default
+            eigenvalues lose their signs and are raised above their shot noise.
+        shots: The shots behind each expectation value, over all of its settings.
+        total_shots: A budget for one whole run instead. With neither, values are exact.
+        runs: Independent runs, which share each step's job; 1 by default.
+        rule: As in `derivatives`.
+        plan: As in `derivatives`.
+        wrt: The parameters to train; the others stay at `at`.
+        measure_cost: Measure the cost at every point, and count those shots too.
+        **options: `backend`, `seed`, `out`, `dry_run`, `max_qpu_seconds`; see `RunOptions`.
+
+    Returns:
+        A row per run and step, where step 0 is the start: `method`, `run`, `step`; `total_shots`,
+        `jobs` and `circuits` so far; the measured `cost` with its `stderr`; the ideal circuit's
+        `exact_cost`; and `at.<name>` for every parameter.
+    """
+    problem = resolve_problem(circuit, observable, wrt)
+    starts = _resolve_starts(problem, default_point(circuit, at), runs)
+    check_choice("method", method, METHODS)
+    if method == "gd" and regularizer not in (None, "auto"):
+        raise InputError("gd has no matrix to regularize; choose another method, or no regularizer")
+    if measure_cost not in (True, False):
+        raise InputError(f"measure_cost must be True or False, got {measure_cost!r}")
+    budget, measure_cost = resolve_budget(shots, total_shots), bool(measure_cost)
+    parsed = parse_rule(rule)
+    probe = Probe(problem, method, parsed, check_choice("plan", plan, PLANS), measure_cost)
+    settings = Settings(
+        method,
+        _resolve_steps(steps, budget, probe, starts),
+        _check_rate(learning_rate),
+        parse_regularizer(regularizer),
+        parsed,
+        plan,
+        budget,
+        measure_cost,
+    )
+    _check_size(problem, settings, starts.runs)
+
+    def experiment(run: Run) -> Steps:
+        descent = Descent(problem, probe, settings, starts.draw(run.rng(1)), run)
+        yield from descent.rounds()
+        table = descent.history.table()
+        if run.folder:
+            if (contour := backdrop(problem, table)) is not None:
+                run.keep("landscape", contour)
+            (run.folder.path / UNFINISHED).unlink(missing_ok=True)
+        return table
+
+    arguments = problem.arguments | (budget.arguments if budget else {})
+    arguments |= {"at": starts.argument, "runs": starts.runs, "rule": rule, "plan": plan}
+    arguments |= {"method": method, "steps": settings.steps, "measure_cost": measure_cost}
+    arguments |= {"learning_rate": settings.learning_rate, "regularizer": str(settings.regularizer)}
+    request = Request("minimize", circuit, arguments)
+    return conduct(request, experiment, options, shots=budget is not None)
+
+
+class _Starts(NamedTuple):
+    runs: int
+    draw: Callable[[np.random.Generator], Floats]
+    argument: Any  # the `at` that replays them
+
+
+def _resolve_starts(problem: Problem, at: Values | None, runs: int | None) -> _Starts:
+    count = None if runs is None else check_count("runs", runs, most=MOST_CELLS)
+    known = dict.fromkeys(problem.names)
+    if at is None or (
+        isinstance(at, Mapping)
+        and {name for key in at for name in expand_name(key, known)}.isdisjoint(problem.trained)
+    ):
+        sampler = parameter_sampler(problem.lowered, problem.trained, at)
+        # Listed, since None would fall back on the angles of a circuit's file.
+        return _Starts(count or 1, lambda rng: sampler.draw(rng, count or 1), sampler.fixed)
+    points, _ = resolve_points(at, problem.names)
+    if len(points) > 1 and count not in (None, len(points)):
+        raise InputError(f"at gives {len(points)} starts, but runs is {count}; give one for each")
+    shape = count or len(points), points.shape[1]
+    return _Starts(shape[0], lambda rng: np.broadcast_to(points, shape), points)
+
+
+def _resolve_steps(steps: int | None, budget: Budget | None, probe: Probe, starts: _Starts) -> int:
+    if steps is not None:
+        return check_count("steps", steps, most=MOST_CELLS)
+    if budget is None or not budget.total:
+        return DEFAULT_STEPS
+    return steps_for(budget.count, probe.plans(starts.draw(np.random.default_rng(0))[0], True))
+
+
+def _check_rate(rate: object) -> float | None:
+    if rate is None:
+        return None
+    if isinstance(rate, bool) or not isinstance(rate, Real) or not 0 < float(rate) < inf:
+        raise InputError(f"learning_rate must be a positive number, got {rate!r}")
+    return float(rate)
+
+
+def _check_size(problem: Problem, settings: Settings, runs: int) -> None:
+    table = runs * (settings.steps + 1) * (len(problem.names) + 9)
+    matrices = runs * len(problem.places) ** 2 * (settings.method in ("newton", "qng"))
+    if max(table, matrices) > MOST_CELLS:
+        raise InputError(
+            f"{runs:,} runs of {settings.steps:,} steps in {len(problem.names):,} parameters hold"
+            f" {max(table, matrices):,} numbers; the limit is {MOST_CELLS:,}"
+        )

@@ -1,0 +1,143 @@
+"""How many shots each step gets.
+
+A hardware job has one shot count. Every cell of a step therefore gets a multiple of one grain, on
+simulators too, so that a rehearsal spends its shots as the real run will.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from qkexpr.arrays import Floats, Ints
+from qkexpr.errors import InputError
+from qkexpr.estimators.plans import Plan
+from qkexpr.estimators.shots import Budget
+from qkexpr.optimizers.probe import Group, Measured
+from qkexpr.runners.ladders import ROWS_PER_SAMPLE
+from qkexpr.runners.packing import JOB_SECONDS, SHOT_SECONDS
+
+JOB_SHOTS = JOB_SECONDS / SHOT_SECONDS  # the shots that cost as much as sending a job
+# A run takes this many of a step's portions: as planned, and at least and at most.
+_PLANNED, _FEWEST, _MOST = 4, 2, 8
+_STAGES = 8
+_GROWTH = 4.0  # of the planned shots, from the first stage to the last
+_NOISE_TO_SIGNAL = 0.25  # a gradient with less variance than this over its square needs no more
+_MEMORY = 0.7
+
+# Each estimator's budget, and how many steps in a row are planned so.
+Stage = tuple[Sequence[Budget], int]
+
+
+class FixedSpending:
+    """`shots` behind every expectation value."""
+
+    def __init__(self, shots: int, steps: int, runs: int, plans: Sequence[Plan]):
+        cells, points = _cells(plans), sum(len(plan.row_shares) for plan in plans)
+        widest = max(np.bincount(plan.rows).max(initial=1) for plan in plans)
+        most_parts = min(shots, max(ROWS_PER_SAMPLE * cells // max(points, 1), 1))
+        parts = next(parts for parts in range(most_parts, 0, -1) if shots % parts == 0)
+        # Too few parts would divide a point's shots badly; another job is the lesser evil.
+        grain = shots // parts if parts >= 2 * widest else 1
+        self._budgets = [Budget(shots, grain=grain)] * len(plans)
+        self._steps, self._runs = steps, np.arange(runs)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [(self._budgets, self._steps)]
+
+    @property
+    def cost_budget(self) -> Budget:
+        """For measuring the cost at the last point."""
+        return self._budgets[0]
+
+    def groups(self) -> list[Group]:
+        return [(self._runs, self._budgets)]
+
+    def observe(self, gradient: Measured, speeds: Floats) -> None:
+        pass
+
+
+class AdaptiveSpending:
+    """Spreads `total` over the steps of each run.
+
+    The plan gives later steps more. A run whose gradient stands clear of its noise takes less than
+    planned, and spends what it saved once the gradient has sunk.
+    """
+
+    def __init__(self, total: int, steps: int, runs: int, plans: Sequence[Plan], with_cost: bool):
+        least = _MOST * (steps + with_cost)
+        if total < least:
+            raise InputError(f"{steps} steps need total_shots of at least {least}, got {total}")
+        self._parts = len(plans)
+        self.cost_budget = Budget(max(total // (4 * (steps + 1)), 1) * with_cost, total=True)
+        self._portions = _portions(total - self.cost_budget.count, steps, _cells(plans))
+        sizes = np.array([size for size, _ in self._portions])
+        self._later = np.cumsum(sizes[::-1])[::-1] - sizes  # one portion of each later step
+        self._left = np.full(runs, _PLANNED * sizes.sum())
+        self._step, self._taken = 0, np.zeros(runs, np.int64)
+        self._signal, self._noise = np.zeros(runs), np.zeros(runs)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """No run costs more than these, in shots or in circuits."""
+        stages = groupby(self._portions)
+        return [(self._budgets(_PLANNED, *portion), len(list(same))) for portion, same in stages]
+
+    def groups(self) -> list[Group]:
+        """Call once for each step."""
+        (size, grain), later = self._portions[self._step], self._later[self._step]
+        fair = self._left // (size + later)
+        wanted = np.full(len(fair), np.inf)
+        affordable = _NOISE_TO_SIGNAL * size * self._signal
+        np.divide(self._noise, affordable, out=wanted, where=affordable > self._noise / _MOST)
+        surplus = -((_MOST * later - self._left) // size)  # what later steps could not spend
+        counts = np.maximum(np.minimum(np.ceil(wanted), fair), surplus)
+        counts = counts.clip(_FEWEST, np.minimum(_MOST, self._left // size)).astype(np.int64)
+        self._step, self._taken = self._step + 1, counts * size
+        self._left -= self._taken
+        return [
+            (np.flatnonzero(counts == count), self._budgets(count, size, grain))
+            for count in np.unique(counts).tolist()
+        ]
+
+    def observe(self, gradient: Measured, speeds: Floats) -> None:
+        variance = (gradient.variances / speeds**2).sum(axis=1)
+        square = ((gradient.values / speeds) ** 2).sum(axis=1)
+        self._signal = _MEMORY * self._signal + square - variance
+        self._noise = _MEMORY * self._noise + variance * self._taken
+
+    def _budgets(self, count: int, size: int, grain: int) -> list[Budget]:
+        """A metric gets one portion."""
+        counts = [count] if self._parts == 1 else [count - 1, 1]
+        return [Budget(count * size, True, grain) for count in counts]
+
+
+Spending = FixedSpending | AdaptiveSpending
+
+
+def steps_for(total: int, plans: Sequence[Plan]) -> int:
+    """Balances the time that jobs cost against the time that shots cost."""
+    points = len(plans[0].row_shares)
+    return max(1, min(round(10 * math.sqrt(total / JOB_SHOTS)), total // max(8 * points, 16)))
+
+
+def _portions(total: int, steps: int, cells: int) -> list[tuple[int, int]]:
+    """Each step's portion and its grain. The last step takes what rounding has left over."""
+    stage_of: Ints = np.arange(steps) * _STAGES // steps
+    weights = _GROWTH ** (stage_of / (_STAGES - 1))
+    stage_of[-1] = _STAGES
+    portions: list[tuple[int, int]] = []
+    left = total // _PLANNED
+    for length in np.unique(stage_of, return_counts=True)[1].tolist():
+        ahead = weights[len(portions) :]
+        size = max(1, int(left * ahead[0] / ahead.sum()))
+        grain = -(-size * _MOST // (ROWS_PER_SAMPLE * max(cells, 1)))
+        portions += [(size - size % grain, grain)] * length
+        left -= portions[-1][0] * length
+    return portions
+
+
+def _cells(plans: Sequence[Plan]) -> int:
+    return sum(len(plan.rows) for plan in plans)
