@@ -124,22 +124,31 @@ def _qulacs_runner(qubits, bound):
     return lambda values: np.array([fidelity(pair) for pair in np.split(values, len(values) // 2)])
 
 
+def pennylane_gates(circuit):
+    """A function from values, with parameters along the first axis, to PennyLane's operations."""
+    import pennylane as qml
+
+    gates, names = gates_of(circuit), {"cx": "CNOT", "h": "Hadamard", "rzz": "IsingZZ"}
+    return lambda values: [
+        getattr(qml, names.get(name, name.upper()))(
+            *([] if place is None else [values[place]]), wires=qubits
+        )
+        for name, qubits, place in gates
+    ]
+
+
 def lightning(circuit):
     """One broadcast tape, straight to the device."""
     import pennylane as qml
 
-    device, gates = qml.device("lightning.qubit", wires=circuit.num_qubits), gates_of(circuit)
-    names = {"cx": "CNOT", "h": "Hadamard", "rzz": "IsingZZ"}
+    device, gates = (
+        qml.device("lightning.qubit", wires=circuit.num_qubits),
+        pennylane_gates(circuit),
+    )
 
     def run(values):
-        operations = [
-            getattr(qml, names.get(name, name.upper()))(
-                *([] if place is None else [values[:, place]]), wires=qubits
-            )
-            for name, qubits, place in gates
-        ]
         tapes, _ = qml.transforms.broadcast_expand(
-            qml.tape.QuantumScript(operations, [qml.state()])
+            qml.tape.QuantumScript(gates(values.T), [qml.state()])
         )
         return paired(device.execute(tapes))
 
