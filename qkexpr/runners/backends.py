@@ -15,6 +15,8 @@ _EXACT = ("aer", "statevector")  # the names that also serve without shots
 
 def resolve_backend(backend: Any, noise: Any, *, shots: bool) -> Runner:
     """`shots` says whether anything will be measured."""
+    if isinstance(backend, Runner):
+        return backend
     if backend is None:
         backend = "aer"
     if not isinstance(backend, str):
