@@ -33,6 +33,8 @@ if typing.TYPE_CHECKING:
     from qkexpr.estimators.summary import summarize as summarize
     from qkexpr.optimizers.landscape import landscape as landscape
     from qkexpr.optimizers.minimize import minimize as minimize
+    from qkexpr.optimizers.objective import Objective as Objective
+    from qkexpr.optimizers.objective import cost_and_gradient as cost_and_gradient
     from qkexpr.plots.advice import plot_advice as plot_advice
     from qkexpr.plots.bloch import plot_bloch_vectors as plot_bloch_vectors
     from qkexpr.plots.bloch import save_bloch_gif as save_bloch_gif

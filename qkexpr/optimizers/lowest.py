@@ -5,7 +5,6 @@ import numpy as np
 from qkexpr import exact
 from qkexpr.arrays import Floats
 from qkexpr.estimators.derivatives import exact_values
-from qkexpr.estimators.targets import Target
 from qkexpr.optimizers.problem import Problem
 
 
@@ -32,8 +31,7 @@ def local_minima(problem: Problem, starts: Floats, steps: int = 500) -> tuple[Fl
 def _cost_and_gradient(problem: Problem, points: Floats) -> tuple[Floats, Floats]:
     (template, angles), observable = problem.lowered, problem.observable
     if template.has_reset or angles.nonlinear:
-        entries = ((), *((place,) for place in problem.places))
-        values = exact_values(Target(problem.lowered, observable, entries), points)
+        values = exact_values(problem.cost_and_gradient, points)
         return values[0], values[1:].T
     costs, slopes = exact.gradients(template, angles(points), observable.paulis, observable.weights)
     return costs + observable.constant, (slopes @ angles.slopes.T)[:, problem.places]

@@ -37,6 +37,10 @@ class Problem:
     def cost(self) -> Target:
         return Target(self.lowered, self.observable, ((),))
 
+    @property
+    def cost_and_gradient(self) -> Target:
+        return Target(self.lowered, self.observable, ((), *((place,) for place in self.places)))
+
     def exact_costs(self, points: Floats) -> Floats:
         """The ideal circuit's; NaN if it is too wide to simulate."""
         costs = self.cost.exact(points)

@@ -1,0 +1,154 @@
+"""The cost with its gradient, for other people's optimisers."""
+
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from qiskit import QuantumCircuit
+
+from qkexpr.arrays import Floats
+from qkexpr.circuits.points import Names, Values, resolve_point
+from qkexpr.errors import InputError, check_choice
+from qkexpr.estimators.derivatives import exact_values
+from qkexpr.estimators.estimator import Estimates, Estimator
+from qkexpr.estimators.plans import PLANS
+from qkexpr.estimators.rules import parse_rule
+from qkexpr.estimators.shots import resolve_budget
+from qkexpr.estimators.tensors import default_point
+from qkexpr.optimizers.problem import resolve_problem
+from qkexpr.runners.backends import resolve_backend
+from qkexpr.runners.base import Price
+from qkexpr.runners.driver import Run, RunOptions, Steps, checked_options, conduct
+from qkexpr.runners.tasks import Round
+from qkexpr.runs.ledger import Ledger
+from qkexpr.runs.request import Request
+from qkexpr.runs.stored import read_manifest
+
+
+def cost_and_gradient(
+    circuit: QuantumCircuit,
+    observable: object,
+    at: Values | None = None,
+    *,
+    rule: str = "shift",
+    shots: int | None = None,
+    total_shots: int | None = None,
+    plan: str = "best",
+    wrt: Names | None = None,
+    **options: Unpack[RunOptions],
+) -> pd.DataFrame:
+    """Estimate an expectation value and its gradient at one point, in one job.
+
+    The arguments are those of `derivatives`.
+
+    Returns:
+        A row for the cost, whose `parameter` is empty, and one for each derivative: `value` and
+        `stderr`, and what they all spent in `total_shots`, `jobs` and `qpu_seconds`.
+    """
+    problem = resolve_problem(circuit, observable, wrt)
+    point = resolve_point(default_point(circuit, at), problem.names)[None]
+    target, budget = problem.cost_and_gradient, resolve_budget(shots, total_shots)
+    estimator = Estimator(target, parse_rule(rule), check_choice("plan", plan, PLANS))
+
+    def table(found: Estimates, jobs: int, seconds: float) -> pd.DataFrame:
+        columns = {"parameter": ["", *problem.trained], "value": found.values[:, 0]}
+        columns |= {"stderr": np.sqrt(found.variances[:, 0]), "total_shots": found.total_shots[0]}
+        return pd.DataFrame(columns | {"jobs": jobs, "qpu_seconds": seconds})
+
+    def exact(run: Run) -> pd.DataFrame:
+        values = exact_values(target, point, estimator.rule)
+        return table(Estimates(values, np.zeros_like(values), np.zeros(1, np.int64)), 0, 0.0)
+
+    def sampled(run: Run) -> Steps:
+        assert budget is not None
+        pending = estimator.prepare(point, budget, run.rng(), coarse=True)
+        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        price = run.runner.price(pending.tasks) if pending.tasks else Price()
+        return table(found, price.jobs, price.qpu_seconds)
+
+    arguments = problem.arguments | {"at": point[0], "rule": rule, "plan": plan}
+    request = Request(
+        "cost_and_gradient", circuit, arguments | (budget.arguments if budget else {})
+    )
+    return conduct(request, sampled if budget else exact, options, shots=budget is not None)
+
+
+class Objective:
+    """A function x -> (cost, gradient) for `scipy.optimize.minimize(..., jac=True)`.
+
+    Each call is one `cost_and_gradient` with fresh shots, and the arguments are that function's.
+    `x` holds the parameters of `wrt`, in that order; the others stay at `at`. `max_qpu_seconds`
+    caps all calls together. With `out`, each call is stored in a folder of its own under it, so
+    the same script continues where it stopped.
+
+    Attributes:
+        names: The parameters in `x`.
+        start: Their values in `at`, with 0 for any that it leaves out.
+        calls: So far, as are `total_shots`, `jobs` and `qpu_seconds`.
+    """
+
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        observable: object,
+        at: Values | None = None,
+        *,
+        rule: str = "shift",
+        shots: int | None = None,
+        total_shots: int | None = None,
+        plan: str = "best",
+        wrt: Names | None = None,
+        **options: Unpack[RunOptions],
+    ):
+        problem = resolve_problem(circuit, observable, wrt)
+        self._seed, self._cap = checked_options(options)
+        if options.get("dry_run"):
+            raise InputError("cost_and_gradient(..., dry_run=True) gives the price of one call")
+        parse_rule(rule)
+        check_choice("plan", plan, PLANS)
+        self._point = resolve_point(default_point(circuit, at), problem.names, problem.places)
+        self._circuit, self._observable, self._places = circuit.copy(), observable, problem.places
+        self._keywords: dict[str, Any] = {"rule": rule, "plan": plan, "wrt": problem.trained}
+        self._keywords |= {"shots": shots, "total_shots": total_shots, **options}
+        measures = resolve_budget(shots, total_shots) is not None
+        runner = resolve_backend(options.get("backend"), options.get("noise"), shots=measures)
+        self._remote = runner.remote
+        if measures and not runner.remote:  # kept, so that the circuit is transpiled once
+            self._keywords |= {"backend": runner, "noise": None}
+        self.names, self.start = problem.trained, self._point[problem.places]
+        self.calls = self.total_shots = self.jobs = 0
+        self.qpu_seconds = 0.0
+
+    def __call__(self, x: Floats) -> tuple[float, Floats]:
+        point = self._point.copy()
+        point[self._places] = resolve_point(x, self.names)
+        table = cost_and_gradient(self._circuit, self._observable, point, **self._next_keywords())
+        seconds = table["qpu_seconds"].iat[0]
+        if self._remote:
+            folder = Path(table.attrs["run"])
+            seconds = Ledger(folder).spent_seconds()
+            if isinstance(self._keywords["backend"], str):  # stay on the device that was chosen
+                self._keywords["backend"] = read_manifest(folder)["backend"]
+        if self._seed is None:
+            stored = table.attrs.get("run")
+            self._seed = read_manifest(Path(stored))["seed"] if stored else table.attrs["seed"]
+        self.calls += 1
+        self.total_shots += int(table["total_shots"].iat[0])
+        self.jobs += int(table["jobs"].iat[0])
+        self.qpu_seconds += float(seconds)
+        values = table["value"].to_numpy()
+        return float(values[0]), values[1:].copy()
+
+    def _next_keywords(self) -> dict[str, Any]:
+        keywords = self._keywords | {"seed": self._seed}
+        if self.calls:
+            words = np.random.SeedSequence(self._seed, spawn_key=(2, self.calls)).generate_state(2)
+            keywords["seed"] = int(words[0]) << 21 ^ int(words[1])
+        if (out := keywords.get("out")) and out is not True:
+            keywords["out"] = Path(out) / f"call-{self.calls:05d}"
+        if self._cap is not None:
+            if self.qpu_seconds >= self._cap:
+                raise InputError(f"{self.calls} calls have used up max_qpu_seconds={self._cap:g}")
+            keywords["max_qpu_seconds"] = self._cap - self.qpu_seconds
+        return keywords
