@@ -12,6 +12,8 @@ from qkexpr.text import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from qkexpr.runs.stored import StoredRun
+
 MOST_DRAWINGS = 20
 
 
@@ -37,13 +39,9 @@ def command(folder: Path, out: Path | None) -> None:
         raise InputError(f"--out must be an .html file, got {out}")
     run = load_run(folder)
     figures = figures_of(run.kind, run.tables)
-    drawings = {
-        f"Circuit {count}: {circuit.name}": circuit_as_text(circuit, 110)
-        for count, circuit in enumerate(run.circuits[:MOST_DRAWINGS], 1)
-    }
     # The page is for passing on, so it has the folder's name and not where it lies.
     page = report_page(
-        folder.resolve().name, run.manifest, run.tables, figures, drawings, _jobs(folder)
+        folder.resolve().name, run.manifest, run.tables, figures, _sources(run), _jobs(folder)
     )
     path = out or folder / "report.html"
     write_atomically(path, page.encode())
@@ -51,6 +49,21 @@ def command(folder: Path, out: Path | None) -> None:
         for name, figure in figures.items():
             save(figure, folder / "figures" / name)
     click.echo(printable(path))
+
+
+def _sources(run: "StoredRun") -> dict[str, str]:
+    """What was run, as text: a study's file, or the circuits."""
+    from qkexpr.circuits.reading.files import as_text
+
+    if "study" in run.manifest:
+        file = run.path / run.manifest["study"]["file"]
+        if not file.resolve().is_relative_to(run.path.resolve()):
+            raise InputError(f"{run.path} names a study file outside the folder")
+        return {file.name: as_text(file.read_bytes())}
+    return {
+        f"Circuit {count}: {circuit.name}": circuit_as_text(circuit, 110)
+        for count, circuit in enumerate(run.circuits[:MOST_DRAWINGS], 1)
+    }
 
 
 def _jobs(folder: Path) -> "pd.DataFrame":

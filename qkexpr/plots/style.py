@@ -9,6 +9,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from qkexpr.runs.files import write_atomically
 from qkexpr.text import printable
 
 # Okabe and Ito's palette, which stays distinct for colour-blind readers, with grey for yellow.
@@ -63,9 +64,8 @@ def styled(ax: Axes) -> Axes:
 def save(figure: Figure | Axes, stem: str | Path, formats: Sequence[str] = FORMATS) -> list[Path]:
     """Write `stem`.png, `stem`.pdf and `stem`.svg, or just `formats`, and return the paths."""
     paths = [Path(f"{stem}.{format}") for format in formats]
-    Path(stem).parent.mkdir(parents=True, exist_ok=True)
     for path, format in zip(paths, formats, strict=True):
-        path.write_bytes(render(figure, format))
+        write_atomically(path, render(figure, format))
     return paths
 
 

@@ -20,7 +20,12 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_advice_for_the_published_example(capsys, tmp_path):
-    assert main(["advise", "--total-shots", "1e5", "--plan", "even", "--out", "run", "--format", "json"]) == 0
+    assert (
+        main(
+            ["advise", "--total-shots", "1e5", "--plan", "even", "--out", "run", "--format", "json"]
+        )
+        == 0
+    )
     out, err = capsys.readouterr()
     first = json.loads(out)[0]
     assert first["rule"] == "shift"

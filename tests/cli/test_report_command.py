@@ -37,6 +37,9 @@ RUNS = {
     ),
     "fidelities": ({"pairs": 50, "shots": 100}, "mean fidelity of 50 pairs"),
     "expressibility": ({"states": 200}, f"KL divergence of {' '.join(NAMES)}"),
+    "minimize": ({"observable": "Z", "at": AT, "steps": 60}, f"from {np.cos(2.6):.6g} to -1 in"),
+    "advise": ({"observable": "Z", "at": AT, "mse": 1e-3}, "Use the rule"),
+    "compare": ({"states": 200}, NAMES[0]),
     "bloch_vectors": ({"states": 20}, "20 rows"),
 }
 
@@ -55,6 +58,12 @@ def findings(page):
     return html.unescape(" ".join(re.findall(r"<li>(.*?)</li>", page)))
 
 
+def reproduced(page):
+    scope = {}
+    exec(html.unescape(re.search(r'<pre id="code">(.*?)</pre>', page, re.DOTALL)[1]), scope)
+    return scope["table"]
+
+
 @pytest.mark.parametrize("kind", RUNS)
 def test_each_kind_has_findings_figures_and_code_that_reproduces_it(kind):
     arguments, finding = RUNS[kind]
@@ -67,10 +76,18 @@ def test_each_kind_has_findings_figures_and_code_that_reproduces_it(kind):
     figures = {path.stem for path in Path("run/figures").iterdir()}
     assert page.count("<img") == len(figures) > 0
     assert len([*Path("run/figures").iterdir()]) == 3 * len(figures)
-    scope = {}
-    exec(html.unescape(re.search(r'<pre id="code">(.*?)</pre>', page, re.DOTALL)[1]), scope)
-    pd.testing.assert_frame_equal(scope["table"], table)
+    pd.testing.assert_frame_equal(reproduced(page), table)
     assert not re.search(r'(^|,)"?=', Path("run/results.csv").read_text("utf-8"), re.MULTILINE)
+
+
+def test_a_study_names_its_extremes_and_holds_its_file():
+    study = 'experiment = "expressibility"\nqubits = 1\nstates = 200\n'
+    Path("study.toml").write_text(study + '[sweep]\ncircuit = ["ry", "ry-rz-ry", "idle"]')
+    table = qx.run_study("study.toml", out="run", workers=1)
+    page = report()
+    assert re.search(r"3 of 3 cells.*kl runs .*ry-rz-ry\) to .*circuit idle", findings(page))
+    assert study in html.unescape(page)
+    pd.testing.assert_frame_equal(reproduced(page), table)
 
 
 def test_an_unfinished_run_shows_its_jobs():

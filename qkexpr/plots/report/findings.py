@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from qkexpr.errors import name_list
-from qkexpr.text import short_number
+from qkexpr.plots.studies import headline_table
+from qkexpr.text import short_cell, short_number
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -125,7 +126,8 @@ def error_study(tables: Tables) -> Iterator[str]:
     if "slope" in known and len(slopes := known.dropna(subset="slope").drop_duplicates("name")):
         rates = [f"{row.slope:.2f} for {row.name}" for row in slopes.itertuples()]
         yield f"The slope of log MSE against log budget is {name_list(rates, _MOST_LISTED)}."
-    last = known[known["budget"] == budgets[-1]]
+    # A tuned rule shrinks its step, and so its bias, as shots grow.
+    last = known[(known["budget"] == budgets[-1]) & ~known["rule"].str.endswith(":best")]
     biased = last[
         (last["predicted_bias"] ** 2 > last["predicted_variance"]) & (last["mse"] > _ROUND_OFF)
     ]
@@ -220,8 +222,24 @@ def study(tables: Tables) -> Iterator[str]:
         f"{len(cells) - len(failed):,} of {_count(len(cells), 'cell')} finished, which gave"
         f" {_count(len(tables['results']), 'row')}."
     )
+    if len(tables["results"]):
+        yield from _extremes(headline_table(tables["results"], cells["experiment"].iloc[0]))
     for message, count in failed.value_counts().head(_MOST_LISTED).items():
         yield f"{_count(count, 'cell')} failed: {message}"
+
+
+def _extremes(table: pd.DataFrame) -> Iterator[str]:
+    """Where each of a study's main figures is lowest and highest. Settings come before `cell`."""
+    split = [*table].index("cell")
+    settings = table.iloc[:, :split]
+
+    def described(name: str, row: int) -> str:
+        where = ", ".join(f"{key} {short_cell(settings.at[row, key])}" for key in settings)
+        return _number(table.at[row, name]) + (f" ({where})" if where else "")
+
+    for name, values in table.iloc[:, split + 1 :].dropna(axis="columns", how="all").items():
+        low, high = (described(name, row) for row in (values.idxmin(), values.idxmax()))
+        yield f"The {name} is {low}." if low == high else f"The {name} runs from {low} to {high}."
 
 
 def _number(value: float, digits: int = 3) -> str:

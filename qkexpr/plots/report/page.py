@@ -35,10 +35,10 @@ def report_page(
     manifest: Mapping[str, Any],
     tables: Tables,
     figures: Mapping[str, Figure],
-    drawings: Mapping[str, str],
+    sources: Mapping[str, str],
     jobs: pd.DataFrame,
 ) -> str:
-    """The HTML for a run, finished or not. `drawings` maps captions to circuits as text."""
+    """The HTML for a run, finished or not. `sources` are circuits or a study file, by caption."""
     request = manifest["request"]
     kind, calibration = request["kind"], manifest.get("calibration") or {}
     device = {
@@ -64,7 +64,7 @@ def report_page(
         findings=[*map(printable, findings_of(kind, tables))] if "results" in tables else [],
         figures={name: _data_url(figure) for name, figure in figures.items()},
         tables={name: _grid(table) for name, table in tables.items()},
-        drawings={printable(name): _lines(text) for name, text in drawings.items()},
+        sources={printable(name): _lines(text) for name, text in sources.items()},
         code=_lines(_code(folder, manifest)),
         request=_listing(request["arguments"]),
         facts=_listing(facts),
@@ -76,9 +76,10 @@ def report_page(
 
 def _code(folder: str, manifest: Mapping[str, Any]) -> str:
     kind = manifest["request"]["kind"]
-    opening = f"import qkexpr as qx\n\nrun = qx.load_run({folder!r})\n"
+    opening = "import qkexpr as qx\n\n"
     if kind == "run_study":
-        return f"{opening}table = run.results"
+        return f"{opening}table = qx.run_study({folder!r}, out='again', seed={manifest['seed']})"
+    opening += f"run = qx.load_run({folder!r})\n"
     backend = repr(manifest["backend"]) if manifest.get("replayable") else "backend"
     return (
         f'{opening}arguments = run.manifest["request"]["arguments"]\n'
