@@ -131,9 +131,8 @@ def _pack(table: pd.DataFrame) -> bytes:
     # Several times quicker than `Table.from_pandas`, which describes every column in JSON.
     arrow = pa.table({name: pa.array(column, from_pandas=True) for name, column in table.items()})
     sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "zstd") as stream:
-        with pa.ipc.new_stream(stream, arrow.schema) as writer:
-            writer.write_table(arrow)
+    with pa.output_stream(sink, "zstd") as stream, pa.ipc.new_stream(stream, arrow.schema) as out:
+        out.write_table(arrow)
     return sink.getvalue().to_pybytes()
 
 
