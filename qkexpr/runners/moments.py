@@ -10,7 +10,8 @@ from qkexpr.runners.tasks import Moments, Task
 
 
 def _is_costly(template: Template, states: int) -> bool:
-    return template.qubits >= 9 and states * len(template.steps) << template.qubits > 2**23
+    """The kernel applies hundreds of gates in the time that it takes to add two states up."""
+    return len(template.steps) > 600 and states << template.qubits > 2**15
 
 
 _EXACT = Engine(exact.states, exact.distributions, _is_costly)

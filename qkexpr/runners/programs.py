@@ -7,7 +7,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Instruction, ParameterExpression, ParameterVector
 from qiskit_aer import AerSimulator
-from qiskit_aer.library import SaveDensityMatrix, SaveStatevector, SetStatevector
+from qiskit_aer.library import SaveDensityMatrix, SaveStatevector
 
 from qkexpr.arrays import Complexes, Floats, Ints
 from qkexpr.circuits.angles import AngleMap
@@ -100,7 +100,8 @@ class Program:
             if (cut := int(parting[rows[0]])) > done:
                 lead = self._circuit([*start, *self._gates[done:cut], self._save])
                 state = self._run(lead, common[None])[0].state
-                done, start = cut, [(SetStatevector(state), self._save[1])]
+                load = Instruction("set_statevector", self._width, 0, [state.data])
+                done, start = cut, [(load, self._save[1])]
             yield self._circuit([*start, *self._gates[done:], self._save]), rows
 
     def _circuit(self, gates: list[Placed]) -> QuantumCircuit:
@@ -126,10 +127,12 @@ def _simulator(pure: bool, large: bool) -> AerSimulator:
         method="statevector" if pure else "density_matrix",
         shots=1,
         enable_truncation=False,  # it would drop idle qubits from the saved state
-        fusion_enable=large and not pure,  # elsewhere it costs each row more than it saves
-        fusion_threshold=1,
+        fusion_enable=large,  # on small states it costs each row more than it saves
+        fusion_threshold=14 if pure else 1,
+        fusion_max_qubit=3 if pure else 2,
         max_parallel_threads=0 if large else 1,
         max_parallel_experiments=0,
+        statevector_parallel_threshold=20,  # below it, threads share out rows and not one state
         runtime_parameter_bind_enable=pure and not large,
     )
 

@@ -73,7 +73,7 @@ def assert_alike(scores):
     assert np.mean(scores**2) < 1.3 + 4 * np.sqrt(2 / len(scores))
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line.replace(PROBLEM, "..."))
 def test_commands(ibm, line, capsys):
     def table_of(*options):
         assert cli.main([*line.split(), *options, "--format", "csv"]) == 0
@@ -82,7 +82,7 @@ def test_commands(ibm, line, capsys):
     Path("study.toml").write_text(STUDY)
     price = table_of(*ON_IBM, "--dry-run")[["circuits", "total_shots", "jobs"]].sum()
     table = table_of(*ON_IBM, "--out", "ibm")
-    assert ibm.jobs and (price >= ibm.received).all()
+    assert ibm.jobs and (price.to_numpy() >= ibm.received).all()
     assert line.startswith("optimize") or tuple(price) == ibm.received
     assert_alike(deviations(table, table_of(*TWIN, "--out", "aer")))
     assert cli.main(["report", "ibm"]) == cli.main(["status", "ibm"]) == 0

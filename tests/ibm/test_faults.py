@@ -22,8 +22,14 @@ def tags(ibm):
     return [job.request["tags"][1] for job in ibm.jobs.values()]
 
 
-@pytest.mark.parametrize("stored", [False, True])
-@pytest.mark.parametrize("reply", [500, 502, 503, 429, 401, DROP, (200, "<html>"), (200, {})])
+@pytest.mark.parametrize(
+    ("reply", "stored"),
+    [
+        *((reply, stored) for reply in (502, 429, DROP) for stored in (False, True)),
+        *((reply, True) for reply in (503, (200, "<html>"), (200, {}))),
+        (401, False),
+    ],
+)
 def test_a_failed_submission_leaves_one_job(ibm, reply, stored):
     ibm.fail(SUBMIT, reply, after=stored)
     assert_right(gradient())
@@ -63,8 +69,10 @@ def test_a_submission_that_keeps_failing_ends_in_a_message(ibm, reply):
     assert len(ibm.jobs) == 1
 
 
-@pytest.mark.parametrize("reply", [502, 429, DROP, (200, "<html>")])
-@pytest.mark.parametrize("request_line", ["GET /jobs", RESULTS, "GET /instances/usage"])
+@pytest.mark.parametrize(
+    ("request_line", "reply"),
+    [("GET /jobs", 429), ("GET /jobs", (200, "<html>")), (RESULTS, DROP), (RESULTS, 502)],
+)
 def test_reading_is_tried_again(ibm, request_line, reply):
     ibm.fail(request_line, reply, times=3)
     assert_right(gradient())

@@ -22,7 +22,8 @@ from qkexpr.runs.ledger import Ledger
 from tests.ibm.fixtures import serving
 from tests.ibm.problem import COMMAND, assert_right
 
-KILLS = int(os.environ.get("QKEXPR_KILLS", 4))
+BATCH = 5
+KILLS = int(os.environ.get("QKEXPR_KILLS", BATCH))
 CAPPED = [*COMMAND, "--max-qpu-seconds", "60"]
 LONGEST_DELAY = {"submission": 0.03, "file": 0.002, "request": 0.01, "ledger": 0.002}
 
@@ -55,19 +56,24 @@ def assert_holds_the_services_bits(service, folder):
             assert (np.packbits(bits, axis=-1, bitorder="little") == stored[str(number)]).all()
 
 
-def test_killed_at_random_moments_and_continued(three_jobs, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def counts(tmp_path_factory):
+    """How many events of each kind a whole run has."""
     with serving() as service:
         service.queue_seconds = 3
-        whole = child("SIGKILL", "file", 0, 0, CAPPED)
-    counts = ast.literal_eval(whole.stdout.splitlines()[-1])
-    rng, moments, tries = np.random.default_rng(6), Counter(), 0
-    while moments.total() < KILLS:
+        whole = child("SIGKILL", "file", 0, 0, [*CAPPED, "--out", tmp_path_factory.mktemp("whole")])
+    return ast.literal_eval(whole.stdout.splitlines()[-1])
+
+
+@pytest.mark.parametrize("seed", range(KILLS // BATCH))
+def test_killed_at_random_moments_and_continued(seed, counts, three_jobs, tmp_path, monkeypatch):
+    rng, moments, tries = np.random.default_rng(seed), Counter(), 0
+    while moments.total() < BATCH:
         tries += 1
-        assert tries <= 2 * KILLS + 2, "the kills keep missing the run"
+        assert tries <= 3 * BATCH, "the kills keep missing the run"
         (place := tmp_path / str(tries)).mkdir()
         monkeypatch.chdir(place)
-        event = list(LONGEST_DELAY)[(tries - 1) % len(LONGEST_DELAY)]
+        event = list(LONGEST_DELAY)[(seed + tries) % len(LONGEST_DELAY)]
         moment = rng.integers(counts[event]) + 1, rng.uniform(0, LONGEST_DELAY[event])
         with serving() as service:
             service.queue_seconds = 3

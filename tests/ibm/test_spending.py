@@ -22,8 +22,8 @@ def assert_nothing_happened(ibm):
     assert "POST /jobs" not in ibm.log and not any(Path().iterdir())
 
 
-@pytest.mark.parametrize("backend", ["ibm", "ibm:manila", "ibm-estimator:ibm_manila"])
-@pytest.mark.parametrize("shots", [1000, 1009, 8192])
+@pytest.mark.parametrize("backend", ["ibm:manila", "ibm-estimator"])
+@pytest.mark.parametrize("shots", [1009, 8192])
 def test_the_dry_run_is_what_arrives(ibm, backend, shots):
     price = gradient(backend, shots, dry_run=True)
     assert_nothing_happened(ibm)

@@ -66,7 +66,7 @@ class GivenRunner(BlockingRunner):
         if isinstance(primitive, BackendSamplerV2 | BackendEstimatorV2):
             self.repeatable = "seed_simulator" in primitive.backend.options
         else:
-            self.repeatable = self._on_aer or self._in_runtime
+            self.repeatable = is_from("qiskit_aer", primitive) or self._in_runtime
             self.repeatable |= isinstance(primitive, StatevectorSampler)
         self.local = self.repeatable
         if not self.repeatable:
@@ -92,8 +92,8 @@ class GivenRunner(BlockingRunner):
 
 
 def _backend_of(given: Any) -> BackendV2 | None:
-    backend = given if isinstance(given, BackendV2) else getattr(given, "_backend", None)
-    return backend if isinstance(backend, BackendV2) else None
+    places = given, getattr(given, "_backend", None), getattr(given, "backend", None)
+    return next((one for one in places if isinstance(one, BackendV2)), None)
 
 
 def _is_snapshot(backend: BackendV2 | None) -> bool:
@@ -145,7 +145,7 @@ def _device(primitive: Any) -> Device:
         return Device(backend)
     from qiskit_aer.noise import NoiseModel
 
-    run_options = getattr(primitive.options, "run_options", None) or {}
+    run_options = getattr(getattr(primitive, "options", None), "run_options", None) or {}
     noise = run_options.get("noise_model", getattr(backend, "options", {}).get("noise_model"))
     wired = getattr(backend, "coupling_map", None) is not None
     if noise is None and (wired or is_from(_RUNTIME, primitive)):

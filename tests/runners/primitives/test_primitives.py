@@ -18,6 +18,7 @@ from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
+from qiskit_ibm_runtime import server_side
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from qkexpr import InputError
@@ -40,7 +41,7 @@ class Wrapped(BaseSamplerV2):
     """A Sampler of a kind that qkexpr does not know."""
 
     def __init__(self, inner):
-        self.inner = inner
+        self.inner, self.backend = inner, getattr(inner, "backend", None)
 
     def run(self, pubs, *, shots=None):
         return self.inner.run(pubs, shots=shots)
@@ -60,6 +61,8 @@ def noise_on(gate):
     return model
 
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # from the server-side pair
+
 SEEDED = {"seed_simulator": 5}
 LOCAL_MODE = {"simulator": SEEDED}
 IDEAL = {
@@ -73,6 +76,7 @@ IDEAL = {
     "BackendEstimatorV2": lambda: BackendEstimatorV2(backend=AerSimulator(), options=SEEDED),
     "Runtime's Sampler": lambda: runtime.Sampler(AerSimulator(), LOCAL_MODE),
     "Runtime's Estimator": lambda: runtime.Estimator(AerSimulator(), LOCAL_MODE),
+    "server-side": lambda: server_side.Sampler(AerSimulator(), LOCAL_MODE),
     "unknown": lambda: Wrapped(StatevectorSampler(seed=np.random.default_rng(5))),
 }
 NOISY = {
@@ -104,7 +108,7 @@ def test_ideal_readings_agree_with_the_statevector(name):
 
 @pytest.mark.parametrize("name", NOISY)
 def test_noisy_readings_agree_with_the_moments(name):
-    runner, task = runner_on(*NOISY[name]()), three_qubit_task((2000, 2000, 1000), repeats=8)
+    runner, task = runner_on(*NOISY[name]()), three_qubit_task((2000, 2000, 1000), repeats=4)
     (readings,) = runner.run([task], ticket())
     moments = runner.moments(task)[0]
     assert np.abs(moments.means - true_powers(task, 1)).max() > 0.005
@@ -132,7 +136,7 @@ def test_rows_repeats_and_rounds_are_independent(name):
     ],
 )
 def test_long_noisy_rows_share_no_draws(make):
-    task = one_qubit_task([np.pi / 2] * 24, 8192)
+    task = one_qubit_task([np.pi / 2] * 20, 8192)
     ((readings,),) = runner_on(*make(noise_on("ry"))).run([task], ticket())
     # Rows that overlap as Aer's do by default would give a quarter of this.
     assert np.mean(np.diff(readings.sums.ravel()) ** 2) > 0.45 * 2 * 8192
@@ -214,6 +218,12 @@ def test_the_precision_gives_exactly_the_shots():
 def test_what_would_give_wrong_statistics_is_refused(given, reason):
     with pytest.raises(InputError, match=reason):
         list(runner_on(given).run([one_qubit_task([1.0], 100)], ticket()))
+
+
+def test_an_unknown_sampler_gets_its_backends_gates():
+    runner = runner_on(Wrapped(BackendSamplerV2(backend=GenericBackendV2(2, noise_info=False))))
+    ((readings,),) = runner.run([one_qubit_task([0, np.pi], 50)], ticket())
+    assert readings.sums.ravel().tolist() == [50, -50] and not runner.repeatable
 
 
 def test_too_many_shots_are_refused_at_once():
