@@ -58,18 +58,21 @@ def load_points(path: FilePath, circuit: QuantumCircuit | None = None) -> Points
 
 def parse_points(text: str, circuit: QuantumCircuit | None) -> Points:
     """Read `0.1,pi/2`, `[0.1 0.2]`, `a=0.1,b=2` or JSON."""
-    text = plain_typing(text).strip()
     with located("at"):
-        if re.match(r"\{|\[\s*[\[{]", text):
-            return _fitted(_from_json(structured(text)), circuit)
-        if "=" not in text:
-            return _fitted(np.array(_listed(text)), circuit)
-        # A vector takes all the values up to the next name.
-        start, *parts = re.split(r"(?:^|[,;\s])\s*([^,;\s=]+)\s*=", text)
-        if start:
-            raise InputError(f"{excerpt(start)} has no name; give names for all values or for none")
-        pairs = zip(parts[::2], map(_listed, parts[1::2]), strict=True)
-        return _fitted(_mapping([(name, values) for name, values in pairs]), circuit)
+        points = _typed(plain_typing(text).strip())
+    return _fitted(points, circuit)
+
+
+def _typed(text: str) -> Points:
+    if re.match(r"\{|\[\s*[\[{]", text):
+        return _from_json(structured(text))
+    if "=" not in text:
+        return np.array(_listed(text))
+    # A vector takes all the values up to the next name.
+    start, *parts = re.split(r"(?:^|[,;\s])\s*([^,;\s=]+)\s*=", text)
+    if start:
+        raise InputError(f"{excerpt(start)} has no name; give names for all values or for none")
+    return _mapping([*zip(parts[::2], map(_listed, parts[1::2]), strict=True)])
 
 
 def _names(circuit: QuantumCircuit | None) -> list[str]:
