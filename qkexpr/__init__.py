@@ -53,8 +53,8 @@ if typing.TYPE_CHECKING:
     from qkexpr.runners.resuming import resume as resume
     from qkexpr.runners.resuming import status as status
     from qkexpr.runs.stored import load_run as load_run
-    from qkexpr.studies.advice import advise as advise
-    from qkexpr.studies.comparison import compare as compare
+    from qkexpr.studies.advice.advise import advise as advise
+    from qkexpr.studies.comparison.compare import compare as compare
     from qkexpr.studies.sweeps.running import run_study as run_study
 else:
     _MODULE_OF = {

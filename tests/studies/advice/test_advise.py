@@ -9,8 +9,8 @@ from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
 import qkexpr as qx
 from qkexpr.circuits.library import MARI_OBSERVABLE, MARI_POINT
-from qkexpr.studies.advice_goals import fewest_shots, most_shots, round_count
-from qkexpr.studies.advice_points import representatives
+from qkexpr.studies.advice.goals import fewest_shots, most_shots, round_count
+from qkexpr.studies.advice.points import representatives
 
 MARI = qx.ansatz("mari", 5), MARI_OBSERVABLE
 quick = settings(derandomize=True, deadline=None, max_examples=60)

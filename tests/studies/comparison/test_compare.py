@@ -8,7 +8,7 @@ from qiskit.circuit import Parameter, ParameterVector
 from qiskit.quantum_info import random_unitary
 
 import qkexpr as qx
-from qkexpr.studies.comparison_ranks import pareto_front
+from qkexpr.studies.comparison.ranks import pareto_front
 
 SMALL = {"states": 200, "points": 20, "seed": 1}
 ALL = ["expressibility", "gradient", "metric", "energy"]

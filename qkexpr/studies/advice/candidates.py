@@ -21,9 +21,9 @@ from qkexpr.runners.base import Price
 from qkexpr.runners.driver import Run
 from qkexpr.runners.statevector import StatevectorRunner
 from qkexpr.runners.tasks import Task
-from qkexpr.studies.advice_effort import BLIND, DEVICE, choose_effort
-from qkexpr.studies.advice_errors import REFERENCE, Errors, Judge, Sketch
-from qkexpr.studies.advice_goals import (
+from qkexpr.studies.advice.effort import BLIND, DEVICE, choose_effort
+from qkexpr.studies.advice.errors import REFERENCE, Errors, Judge, Sketch
+from qkexpr.studies.advice.goals import (
     MOST_SHOTS,
     Goal,
     crossing,
@@ -31,7 +31,7 @@ from qkexpr.studies.advice_goals import (
     most_shots,
     round_count,
 )
-from qkexpr.studies.advice_points import Region, Sample, representatives
+from qkexpr.studies.advice.points import Region, Sample, representatives
 
 NEAR_FLOOR = 1.1  # shots are wasted once the error is within this factor of its floor
 _COUNTS = np.unique(np.geomspace(1, MOST_SHOTS, 49).round())

@@ -20,9 +20,9 @@ from qkexpr.runners.devices import Device
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runners.tasks import verdict_task
 from qkexpr.runs.request import Request
-from qkexpr.studies.comparison_entrants import Counts, Entrant, Sources, resolve_entrants
-from qkexpr.studies.comparison_measures import Row, cost_figures, gradient_figures, metric_rank
-from qkexpr.studies.comparison_ranks import ENERGY_TIE, ranked
+from qkexpr.studies.comparison.entrants import Counts, Entrant, Sources, resolve_entrants
+from qkexpr.studies.comparison.measures import Row, cost_figures, gradient_figures, metric_rank
+from qkexpr.studies.comparison.ranks import ENERGY_TIE, ranked
 
 MEASURES = ("expressibility", "gradient", "metric", "energy")
 MOST_POINTS, MOST_STARTS = 100_000, 1000

@@ -14,8 +14,8 @@ from qkexpr.estimators.rules import SHIFT
 from qkexpr.estimators.targets import Target
 from qkexpr.estimators.tuning import Forecaster
 from qkexpr.runners.devices import Device
-from qkexpr.studies.advice_errors import REFERENCE
-from qkexpr.studies.comparison_entrants import Entrant
+from qkexpr.studies.advice.errors import REFERENCE
+from qkexpr.studies.comparison.entrants import Entrant
 
 Row = dict[str, Any]
 

@@ -13,10 +13,10 @@ from qkexpr.estimators.plans import PLANS
 from qkexpr.estimators.tensors import resolve_tensor
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runs.request import Request
-from qkexpr.studies.advice_candidates import Adviser
-from qkexpr.studies.advice_effort import BLIND, IDEAL
-from qkexpr.studies.advice_goals import MOST_SHOTS, resolve_goal
-from qkexpr.studies.advice_points import resolve_region
+from qkexpr.studies.advice.candidates import Adviser
+from qkexpr.studies.advice.effort import BLIND, IDEAL
+from qkexpr.studies.advice.goals import MOST_SHOTS, resolve_goal
+from qkexpr.studies.advice.points import resolve_region
 
 MOST_POINTS = 10_000
 WORTH_A_BIAS = 0.02  # a biased rule this close to the shift rule is left out in its favour

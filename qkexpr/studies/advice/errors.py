@@ -13,7 +13,7 @@ from qkexpr.estimators.rules import SHIFT, Rule
 from qkexpr.estimators.shots import Budget
 from qkexpr.estimators.tuning import Forecaster, Prediction
 from qkexpr.runners.base import Runner, Ticket
-from qkexpr.studies.advice_points import Sample
+from qkexpr.studies.advice.points import Sample
 
 # So many shots that rounding them to whole numbers plays no part.
 REFERENCE = Budget(10**10, total=True)

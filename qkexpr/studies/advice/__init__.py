@@ -1,0 +1,1 @@
+"""Which rule, step, plan and shot count?"""
