@@ -1,5 +1,6 @@
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -130,13 +131,18 @@ def test_the_page_in_a_browser(tmp_path, width):
     report()
     Path("inspector.html").write_text(INSPECTOR.format(width=width))
     flags = [
-        *("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--dump-dom"),
+        *("--headless", "--disable-gpu", "--disable-dev-shm-usage", "--dump-dom"),
         *("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"),
         *("--allow-file-access-from-files", f"--user-data-dir={tmp_path / 'profile'}"),
+        *["--no-sandbox"] * (os.geteuid() == 0),  # Chromium's sandbox refuses to run as root
     ]
     address = (tmp_path / "inspector.html").as_uri()
-    dom = subprocess.run(["chromium", *flags, address], capture_output=True, timeout=120).stdout
-    seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom.decode(), re.DOTALL)[1]))
+    shown = subprocess.run(["chromium", *flags, address], capture_output=True, timeout=120)
+    if b"No usable sandbox" in shown.stderr:
+        pytest.skip("Chromium cannot build its sandbox on this system")
+    body = re.search(r"<body>(.*)</body>", shown.stdout.decode(), re.DOTALL)
+    assert body, shown.stderr.decode()
+    seen = json.loads(html.unescape(body[1]))
     assert seen["scripts"] == seen["overflow"] == 0
     assert seen["images"]
     assert all(seen["images"])

@@ -20,13 +20,15 @@ from qkexpr.runners.devices import Device
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runners.tasks import verdict_task
 from qkexpr.runs.request import Request
+from qkexpr.studies.comparison.energy import energy_figures, energy_tie, ground_energy
 from qkexpr.studies.comparison.entrants import Counts, Entrant, Sources, resolve_entrants
 from qkexpr.studies.comparison.measures import Row, cost_figures, gradient_figures, metric_rank
-from qkexpr.studies.comparison.ranks import ENERGY_TIE, ranked
+from qkexpr.studies.comparison.ranks import ranked
 
 MEASURES = ("expressibility", "gradient", "metric", "energy")
 MOST_POINTS, MOST_STARTS = 100_000, 1000
 _HEAD = ["circuit", "qubits", "layers", "rank", "tied", "pareto"]
+_MAY_BE_EMPTY = ("layers", "metric_rank", "starts_at_lowest")
 
 
 def compare(
@@ -60,7 +62,7 @@ def compare(
         layers: One or more depths for the library names; by default 1.
         states: Random states behind expressibility and entanglement.
         points: Random points behind the gradient variance.
-        starts: Random starts of the search for the lowest energy.
+        starts: Of the search for the lowest energy: one next to zero, and the others at random.
         skip: What to leave out: `expressibility`, `gradient`, `metric` or `energy`.
         dimension: As in `expressibility`.
         wrt: The parameters to sample and train, in every circuit.
@@ -73,7 +75,7 @@ def compare(
         A row per circuit, best first within each width: `rank`, `tied`, `pareto`, `parameters`,
         `two_qubit_gates`, `depth`, `kl` with `kl_low` and `kl_high`, `entanglement`,
         `gradient_variance`, `shots_to_resolve`, `metric_rank` and, with an observable, `energy`,
-        `ground_energy` and `energy_gap`.
+        `starts_at_lowest`, `ground_energy` and `energy_gap`.
     """
     skipped = {check_choice("measure", name, MEASURES) for name in _listed(skip)}
     wanted = set(MEASURES) - skipped - ({"energy"} if observable is None else set())
@@ -96,9 +98,9 @@ def compare(
         for entrant, cost in zip(entrants, costs, strict=True):
             rows.append(entrant.labels | cost | scorer.figures(entrant, run))
             run.progress.advance(1)
-        ties = pd.Series([ENERGY_TIE * abs(one.observable.weights).sum() for one in entrants])
+        ties = pd.Series([energy_tie(one.observable) for one in entrants])
         table = ranked(pd.DataFrame(rows), ties)
-        counts = {name: "Int64" for name in ("layers", "metric_rank") if name in table}
+        counts = {name: "Int64" for name in _MAY_BE_EMPTY if name in table}
         middle = [name for name in table if name not in (*_HEAD, "note")]
         table = table.astype(counts).assign(backend=run.runner.name)
         return table[[*_HEAD, *middle, "backend", "note"]]
@@ -143,7 +145,17 @@ class _Scorer:
             row["metric_rank"] = metric_rank(entrant, run.rng(2))
             if row["metric_rank"] is None:
                 notes.append("a circuit this large gets no metric rank")
+        if "energy" in self.wanted:
+            row |= self._energies(entrant, run)
+            if np.isnan(row["ground_energy"]):
+                notes.append("an observable this large gets no ground energy, and so no gap")
         return row | {"note": "; ".join(filter(None, notes))}
+
+    def _energies(self, entrant: Entrant, run: Run) -> Row:
+        if (width := entrant.circuit.num_qubits) not in self._ground:
+            self._ground[width] = ground_energy(entrant.observable)
+        row, ground = energy_figures(entrant, run.rng(3), self.starts), self._ground[width]
+        return row | {"ground_energy": ground, "energy_gap": np.maximum(row["energy"] - ground, 0)}
 
 
 def _device(entrants: list[Entrant], run: Run) -> Device | None:

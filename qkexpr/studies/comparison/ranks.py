@@ -5,8 +5,6 @@ import pandas as pd
 
 from qkexpr.arrays import Floats
 
-# Energies closer than this, relative to the observable's largest possible spread, are tied.
-ENERGY_TIE = 1e-6
 _Z_95 = 1.96
 
 
@@ -17,9 +15,9 @@ def ranked(table: pd.DataFrame, energy_ties: pd.Series) -> pd.DataFrame:
         ranks = pd.DataFrame(index=rows.index)
         if "kl" in rows:
             ranks["kl_rank"] = _kl_ranks(rows.dropna(subset="kl"))
-        if "energy_gap" in rows:
-            gaps = rows["energy_gap"].dropna()
-            ranks["energy_rank"] = _ranks(gaps, gaps, gaps + energy_ties[gaps.index])
+        if "energy" in rows:
+            found = rows["energy"].dropna()
+            ranks["energy_rank"] = _ranks(found, found, found + energy_ties[found.index])
         rank = ranks.iloc[:, -1] if ranks.shape[1] else pd.Series(np.nan, rows.index)
         marks = {
             "rank": rank.astype("Int64"),
