@@ -97,9 +97,9 @@ def command(
 
     if not exact and repeats > 1:
         shots = shots or (None if total_shots else _SHOTS)
-        sweep = {"rules": rules or _RULES, "shots": shots, "total_shots": total_shots, "plan": plan}
+        shared |= {"shots": shots, "total_shots": total_shots, "plan": plan, "repeats": repeats}
         table = qx.error_study(
-            circuit, observable, at, repeats=repeats, by=by, **sweep, **degree, **shared
+            circuit, observable, at, rules=rules or _RULES, by=by, **degree, **shared
         )
         output.finish(table, run, _STUDY_COLUMNS if by == "total" else None)
         return

@@ -67,7 +67,8 @@ def shift_rule(harmonics: Harmonics, shift: float) -> LineRule:
         return shift_rule(harmonics, RIGHT_ANGLE)
     odd = np.linalg.solve(2 * np.sin(phases), frequencies).tolist()
     even = np.linalg.solve(4 * np.sin(phases / 2) ** 2, frequencies**2).tolist()
-    first, second = {}, {0: -2 * sum(even)}
+    first: Weights = {}
+    second: Weights = {0: -2 * sum(even)}
     for place, slope, curvature in zip(places.tolist(), odd, even, strict=True):
         first |= {place: slope, -place: -slope}
         second |= {place: curvature, -place: curvature}

@@ -70,7 +70,7 @@ class Metric(Target):
         # P is symmetric, and a state's overlap with itself is 1 without any shots.
         low, high = np.sort([pieces.rows[first], pieces.rows[second]], axis=0)
         known, size = low == high, max(len(pieces.moves), 1)
-        constant = 0.25 * np.bincount(entries, weights * known, len(self.entries))
+        constant = np.bincount(entries, weights * known, len(self.entries)).astype(float) / 4
         pairs, readings = np.unique((low * size + high)[~known], return_inverse=True)
         shape = len(self.entries), len(pairs)
         matrix = csr_array((weights[~known], (entries[~known], readings)), shape)

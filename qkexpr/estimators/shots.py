@@ -1,6 +1,7 @@
 """Budgets, and turning shares of one into whole numbers of shots."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ _MOST_ROUNDED_UP = 0.1
 _GRAINS_PER_CELL = 16
 
 
-class Budget(NamedTuple):
+@dataclass(frozen=True)
+class Budget:
     count: int
     total: bool = False  # for one whole estimate; otherwise for each expectation value
     grain: int = 1  # a divisor of `count` that every cell's shots share, if each can have one
@@ -55,7 +57,8 @@ def apportion(shares: Floats, groups: Ints, budget: Budget, coarse: bool) -> Por
         return Portions(np.full(len(groups), float(count)), [])
     sizes = np.bincount(groups)
     if budget.grain > 1 and count // budget.grain >= sizes.max():
-        return Portions(float(budget.grain) * _whole(shares, groups, count // budget.grain), [])
+        grains = _whole(shares, groups, count // budget.grain)
+        return Portions(budget.grain * grains.astype(float), [])
     targets = shares * count
     shortfall = np.bincount(groups, np.maximum(1 - targets, 0))
     crowded = (sizes > count) | (shortfall > _MOST_ROUNDED_UP * count)

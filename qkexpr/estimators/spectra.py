@@ -15,10 +15,10 @@ Direction = Mapping[int, float]  # how fast each column moves
 
 
 class Harmonics(NamedTuple):
-    """The frequencies are among base, 2 base, ..., count * base."""
+    """The frequencies are among base, 2 base, ..., multiples * base."""
 
     base: float
-    count: int
+    multiples: int
 
 
 def harmonics(frame: Frame, direction: Direction) -> Harmonics | None:

@@ -173,7 +173,7 @@ def _budgets(shots: object, total_shots: object) -> list[Budget]:
 
 
 def _listed(values: Any) -> list:
-    several = isinstance(values, Iterable) and not isinstance(values, str) and np.ndim(values) < 2
+    several = np.ndim(values) < 2 and isinstance(values, Iterable) and not isinstance(values, str)
     return list(values) if several else [values]
 
 

@@ -36,7 +36,7 @@ def summarize(estimates: pd.DataFrame, *, by: str = "entry") -> pd.DataFrame:
     if count is None:
         return summary
     # A tuned rule's step changes with the shots, and still makes one curve.
-    curves = [key for key in ("rule", "plan", "backend") if key in keys]
+    curves: list[str] = [key for key in ("rule", "plan", "backend") if key in keys]
     if summary.duplicated([*curves, count]).any():
         curves += [key for key in ("step", "scale") if key in keys]
     return add_slopes(summary, curves, count)

@@ -107,7 +107,7 @@ class Descent:
 
     def _last_cost(self, spending: Spending, rng: np.random.Generator) -> Pending:
         estimator = Estimator(self._problem.cost, plan=self._settings.plan)
-        budget = spending.cost_budget._replace(grain=1)
+        budget = Budget(spending.cost_budget.count, spending.cost_budget.total)
         return estimator.prepare(self.history.points, budget, rng, coarse=True)
 
     def _forecast(self, spending: Spending) -> Forecast:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -83,14 +84,15 @@ def _varying(table: pd.DataFrame, *names: str, always: str) -> list[str]:
 
 
 def _draw(ax: Axes, totals: pd.DataFrame, x: str, keys: list[str]) -> None:
-    handles = []
+    handles: list[Any] = []
     curves = totals.groupby(keys, sort=False)
     for (key, curve), color, marker in zip(curves, cycle(COLORS), cycle(MARKERS)):
         curve = curve.sort_values(x)
         label = plain(", ".join(map(str, key)))
         if np.isfinite(slope := curve.get("slope", pd.Series([np.nan])).iloc[0]):
             label += f" (slope {slope:.2f})".replace("-", "−")
-        look = {"color": color, "marker": marker, "markersize": 4.5 if len(curve) < 40 else 2.5}
+        size = 4.5 if len(curve) < 40 else 2.5
+        look: dict[str, Any] = {"color": color, "marker": marker, "markersize": size}
         look |= {"linestyle": "none", "markerfacecolor": "none", "label": label}
         handles.append(ax.errorbar(curve[x], curve["mse"], curve["mse_se"], elinewidth=0.8, **look))
         if "predicted_mse" in curve:
