@@ -3,8 +3,6 @@
 import click
 import numpy as np
 import pandas as pd
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
 
 import qkexpr as qx
 from benchmarks import derivative_peers as peers
@@ -73,13 +71,6 @@ def rivals(repeats=6):
     print_table([*rows, {"problem": "geometric mean", **means}], title)
 
 
-def rotations(count):
-    circuit = QuantumCircuit(count)
-    for qubit, angle in enumerate(ParameterVector("a", count)):
-        circuit.ry(angle, qubit)
-    return circuit
-
-
 def shrunk():
     def gain(problem, **budget):
         options = {"repeats": 4000, "by": "total", **budget, **FAST}
@@ -100,9 +91,13 @@ def shrunk():
         label: problem for _, label, problem in problems(SHALLOW[:2], [MOLECULES[0], CHAINS[0]])
     }
     cases["Mari et al."] = MARI
-    cases["one variance dominates"] = rotations(6), {"IIIIIZ": 10, "ZZZZZI": 0.1}, np.full(6, 0.4)
+    cases["one variance dominates"] = (
+        qx.ansatz("ry", 6),
+        {"IIIIIZ": 10, "ZZZZZI": 0.1},
+        np.full(6, 0.4),
+    )
     field = {"I" * k + "Z" + "I" * (5 - k): 1 for k in range(6)}
-    cases["near an eigenstate"] = rotations(6), field, np.full(6, 1.5)
+    cases["near an eigenstate"] = qx.ansatz("ry", 6), field, np.full(6, 1.5)
     for label, problem in cases.items():
         found = [*gain(problem, shots=[1, 2, 5, 30, 1000]), *gain(problem, total_shots=[10, 1000])]
         rows.append({"problem": label, "least": min(found), "most": max(found)})
@@ -129,7 +124,7 @@ def coverage():
     cases += [("Mari et al.", MARI, 1)]
     for distance in (0, 0.05, 0.1, 0.3, 0.6):
         cases += [
-            (f"{distance} from an eigenstate", (rotations(1), "Z", [np.pi / 2 + distance]), 1)
+            (f"{distance} from an eigenstate", (qx.ansatz("ry", 1), "Z", [np.pi / 2 + distance]), 1)
         ]
     rows = [
         {"problem": label} | {f"N = {n}": covered(problem, n, order) for n in (10, 1000)}

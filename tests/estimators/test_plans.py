@@ -4,21 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
 
 import qkexpr as qx
+from benchmarks.shots import SHALLOW, problems
 from experiments.problems import MARI
 from qkexpr.estimators.shots import Budget, apportion
 
 FAST = {"backend": "statevector", "seed": 1}
-
-
-def rotations(count):
-    circuit = QuantumCircuit(count)
-    for qubit, angle in enumerate(ParameterVector("a", count)):
-        circuit.ry(angle, qubit)
-    return circuit
 
 
 @settings(max_examples=200, deadline=None, derandomize=True)
@@ -41,7 +33,12 @@ def test_shares_follow_the_plan():
     """At a = 0 the points ±π/2 make X certain, so only Z and Y add variance: c²/n each."""
     observable = {"Z": 3.0, "X": 4.0, "Y": 1.0, "I": 100.0}
     table = qx.error_study(
-        rotations(1), observable, [0], rules="shift", shots=2400, plan=["even", "weighted", "best"]
+        qx.ansatz("ry", 1),
+        observable,
+        [0],
+        rules="shift",
+        shots=2400,
+        plan=["even", "weighted", "best"],
     )
     expected = [9 / 800 + 1 / 800, 9 / 900 + 1 / 300, 9 / 1029]  # RY cannot change Y
     np.testing.assert_allclose(table["predicted_variance"], np.array(expected) / 2)
@@ -50,30 +47,34 @@ def test_shares_follow_the_plan():
 
 def test_gates_with_separate_light_cones_share_circuits():
     field = {"I" * k + "Z" + "I" * (5 - k): 1.0 for k in range(6)}
-    table = qx.derivatives(rotations(6), field, np.arange(6.0), shots=10_000, **FAST)
+    table = qx.derivatives(qx.ansatz("ry", 6), field, np.arange(6.0), shots=10_000, **FAST)
     assert table["total_shots"][0] == 20_000
     assert (abs(table["value"] + np.sin(np.arange(6))) < 4 * table["stderr"]).all()
 
 
 def test_what_cannot_change_costs_nothing():
     for observable in ({"II": 2.0}, {"YI": 1.0}):
-        table = qx.derivatives(rotations(2), observable, [0.1, 0.2], shots=100)
+        table = qx.derivatives(qx.ansatz("ry", 2), observable, [0.1, 0.2], shots=100)
         assert not table[["value", "stderr", "total_shots"]].to_numpy().any()
-        study = qx.error_study(rotations(2), observable, [0.1, 0.2], rules="central:best", shots=9)
+        study = qx.error_study(
+            qx.ansatz("ry", 2), observable, [0.1, 0.2], rules="central:best", shots=9
+        )
         assert not study[["mse", "predicted_mse"]].to_numpy().any()
-    assert qx.derivatives(rotations(2), {"II": 2.0}, [0, 0], shots=9, order=0)["value"][0] == 2
+    assert (
+        qx.derivatives(qx.ansatz("ry", 2), {"II": 2.0}, [0, 0], shots=9, order=0)["value"][0] == 2
+    )
 
 
-@pytest.mark.parametrize(("name", "qubits", "gain"), [("lih", None, 2), ("ising", 10, 4)])
-def test_best_beats_weighted(name, qubits, gain):
-    observable = qx.hamiltonian(name, qubits)
-    circuit = qx.ansatz("efficient-su2", observable.num_qubits)
-    point = np.random.default_rng(0).uniform(0, 2 * np.pi, circuit.num_parameters)
-    options = {"rules": "shift", "total_shots": 10**5, "repeats": 200, "by": "total", **FAST}
-    weighted, best = qx.error_study(
-        circuit, observable, point, plan=["weighted", "best"], **options
-    )["mse"]
-    assert weighted > gain * best
+def test_best_has_a_third_of_weighteds_error_and_a_fifth_of_evens():
+    """As a geometric mean over the benchmark's shallow problems, and worse on none."""
+    options = {"rules": "shift", "total_shots": 10**6, "repeats": 1, "by": "total", **FAST}
+    errors = [
+        qx.error_study(*problem, plan=["even", "weighted", "best"], **options)["predicted_mse"]
+        for _, _, problem in problems(SHALLOW)
+    ]
+    even, weighted, best = np.log(errors).T
+    assert (best < np.minimum(even, weighted)).all()
+    assert np.exp((weighted - best).mean()) > 3 and np.exp((even - best).mean()) > 5
 
 
 @pytest.mark.parametrize("budget", [{"shots": 2}, {"total_shots": 5}])
@@ -132,8 +133,8 @@ def test_error_bars_cover(order):
 @pytest.mark.parametrize("shots", [1, 10, 1000])
 @pytest.mark.parametrize("distance", [0, 0.03, 0.1, 0.3, 0.6])
 def test_error_bars_cover_near_eigenstates(shots, distance):
-    assert coverage(rotations(1), "Z", [np.pi / 2 + distance], shots) > 0.9
-    assert coverage(rotations(1), "Z", [distance], shots, order=0) > 0.9
+    assert coverage(qx.ansatz("ry", 1), "Z", [np.pi / 2 + distance], shots) > 0.9
+    assert coverage(qx.ansatz("ry", 1), "Z", [distance], shots, order=0) > 0.9
 
 
 def mse_ratio(circuit, observable, point, shots):
@@ -154,8 +155,12 @@ def test_shrunk_gains_where_noise_is_as_large_as_the_signal():
     "problem",
     [
         MARI,
-        (rotations(6), {"IIIIIZ": 10, "ZZZZZI": 0.1}, np.full(6, 0.4)),  # one variance dominates
-        (rotations(6), {"I" * k + "Z" + "I" * (5 - k): 1 for k in range(6)}, np.full(6, 1.5)),
+        (
+            qx.ansatz("ry", 6),
+            {"IIIIIZ": 10, "ZZZZZI": 0.1},
+            np.full(6, 0.4),
+        ),  # one variance dominates
+        (qx.ansatz("ry", 6), {"I" * k + "Z" + "I" * (5 - k): 1 for k in range(6)}, np.full(6, 1.5)),
     ],
 )
 def test_shrunk_is_no_worse(problem):
