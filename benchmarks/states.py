@@ -14,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 
 import numpy as np
 import pandas as pd
@@ -61,30 +62,33 @@ def build(name, qubits, layers):
     return qx.ansatz(name, qubits, layers)
 
 
-def time_ours(circuit):
+def time_ours(circuit, clock):
     pairs = min(max(OUR_AMPLITUDES >> circuit.num_qubits, 4), MOST_PAIRS)
-    seconds = best_time(lambda: qx.fidelities(circuit, pairs=pairs, seed=0), seconds=0.15)
+    seconds = best_time(
+        lambda: qx.fidelities(circuit, pairs=pairs, seed=0), seconds=0.15, clock=clock
+    )
     return seconds / (2 * pairs)
 
 
-def time_peer(peer, circuit):
+def time_peer(peer, circuit, clock):
     pairs = max(BATCHED_AMPLITUDES >> circuit.num_qubits, 1)
     pairs = pairs if peer.startswith("tc-") else min(pairs, LOOPED_PAIRS)
     values, run = random_values(circuit, 2 * pairs), PEERS[peer](circuit)
     try:
-        seconds, theirs = timed(lambda: run(values))
+        seconds, theirs = timed(lambda: run(values), clock)
     except TooLarge:
         return np.nan
     template, angles = lower(circuit)
     ours = exact.overlaps(template, angles(values[0::2]), angles(values[1::2]))
     np.testing.assert_allclose(theirs, ours, rtol=1e-7, atol=1e-18, err_msg=peer)
-    return min(seconds, best_time(lambda: run(values), seconds=0.1, warm=False)) / (2 * pairs)
+    again = best_time(lambda: run(values), seconds=0.1, warm=False, clock=clock)
+    return min(seconds, again) / (2 * pairs)
 
 
-def compare(name, qubits, layers, peers):
+def compare(name, qubits, layers, peers, clock):
     circuit = build(name, qubits, layers)
-    ours = 1e6 * time_ours(circuit)
-    theirs = {peer: 1e6 * time_peer(peer, circuit) for peer in peers}
+    ours = 1e6 * time_ours(circuit, clock)
+    theirs = {peer: 1e6 * time_peer(peer, circuit, clock) for peer in peers}
     fastest = pd.Series(theirs).idxmin()
     gain = theirs[fastest] / ours
     print(f"{name}, {qubits} qubits: {ours:.3g} µs, {gain:.3g}x {fastest}", file=sys.stderr)
@@ -109,14 +113,20 @@ def main(arguments=None):
     parser.add_argument("--layers", type=int, default=3)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--first-use", action="store_true", help="time compiling instead")
+    parser.add_argument("--one-core", action="store_true", help="and count processor time")
     options = parser.parse_args(arguments)
     if options.first_use:
         first_use()
         return
+    if options.one_core:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # before any thread pool starts
+    clock = time.process_time if options.one_core else time.perf_counter
     names = ALL if options.circuits == ["all"] else options.circuits
     summary = []
     for qubits in options.qubits:
-        table = pd.DataFrame(compare(name, qubits, options.layers, options.peers) for name in names)
+        table = pd.DataFrame(
+            compare(name, qubits, options.layers, options.peers, clock) for name in names
+        )
         print_table(table, f"{qubits} qubits, {options.layers} layers: µs per state")
         gains = table.set_index("circuit")["speed-up"]
         summary.append(

@@ -8,25 +8,33 @@ import pandas as pd
 
 __all__ = ["best_time", "geometric_mean", "print_table", "timed"]
 
+Clock = Callable[[], float]
 
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    """The wall-clock seconds of one call, and what it returned."""
-    start = time.perf_counter()
+
+def timed(work: Callable[[], object], clock: Clock = time.perf_counter) -> tuple[float, object]:
+    """The seconds of one call, and what it returned."""
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
-def best_time(work: Callable[[], object], *, seconds: float = 0.5, warm: bool = True) -> float:
+def best_time(
+    work: Callable[[], object],
+    *,
+    seconds: float = 0.5,
+    warm: bool = True,
+    clock: Clock = time.perf_counter,
+) -> float:
     """The fastest of as many calls as fit in `seconds` (at least one).
 
     With `warm`, one call before them is left out, as it may compile or fill caches.
     """
     if warm:
         work()
-    times = [timed(work)[0]]
+    times = [timed(work, clock)[0]]
     deadline = time.perf_counter() + seconds - times[0]
     while time.perf_counter() < deadline:
-        times.append(timed(work)[0])
+        times.append(timed(work, clock)[0])
     return min(times)
 
 

@@ -17,7 +17,7 @@ from qkexpr.errors import InputError
 
 def all_zeros(outcomes: Bools) -> Bools:
     """The verdict of the compute-uncompute and swap tests. Bits lie along the last axis."""
-    return ~outcomes.any(axis=-1)
+    return ~np.logical_or.reduce(outcomes, axis=-1)
 
 
 def even_singlets(outcomes: Bools) -> Bools:
