@@ -58,10 +58,9 @@ def derivatives(
     """
     if isinstance(order, str):
         raise InputError(f"order must be a whole number, got {order!r}; see also metric_tensor")
-    tensor = resolve_tensor(
-        circuit, observable, at, order=order, wrt=wrt, entries=entries, diagonal=diagonal
-    )
     budget = resolve_budget(shots, total_shots)
+    shape: dict[str, Any] = {"order": order, "wrt": wrt, "entries": entries, "diagonal": diagonal}
+    tensor = resolve_tensor(circuit, observable, at, sampled=budget is not None, **shape)
     return _measure("derivatives", circuit, tensor, rule, plan, budget, options)
 
 
@@ -82,8 +81,10 @@ def metric_tensor(
     It comes from compute-uncompute overlaps, so it needs no ancilla. Arguments and columns are
     those of `derivatives` with `order=2`.
     """
-    tensor = resolve_tensor(circuit, None, at, order=METRIC, wrt=wrt, entries=entries)
     budget = resolve_budget(shots, total_shots)
+    tensor = resolve_tensor(
+        circuit, None, at, order=METRIC, wrt=wrt, entries=entries, sampled=budget is not None
+    )
     return _measure("metric_tensor", circuit, tensor, rule, plan, budget, options)
 
 
@@ -107,7 +108,8 @@ def _measure(
     budget: Budget | None,
     options: RunOptions,
 ) -> pd.DataFrame:
-    estimator = Estimator(tensor.target, parse_rule(rule), check_choice("plan", plan, PLANS))
+    parsed = parse_rule(rule, order=tensor.order)
+    estimator = Estimator(tensor.target, parsed, check_choice("plan", plan, PLANS))
 
     def exact(run: Run) -> pd.DataFrame:
         values = exact_values(tensor.target, tensor.points, estimator.rule)

@@ -1,10 +1,12 @@
 """The Fubini-Study metric as a stencil over overlaps."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from qkexpr import exact
-from qkexpr.arrays import Floats, spans
+from qkexpr.arrays import Floats, Ints, spans
 from qkexpr.circuits.fidelity_tests import lowered_test
 from qkexpr.circuits.lowering import Lowered
 from qkexpr.circuits.observables import PauliSum
@@ -37,30 +39,43 @@ class Metric(Target):
         both = test.angles(origins, origins)
         return Task(test.template, both, offsets, plan.rows, bases, draws, test.verdict, False)
 
-    def _means(self, offsets: Floats, origins: Floats) -> Floats | None:
-        template = self.lowered.template
+    def _exact_batch(self, points: Floats, rule: Rule) -> Floats | None:
+        """½ W P Wᵀ, where W is the gradient's stencil and P holds its states' overlaps."""
+        template, angles = self.lowered
         if template.qubits > exact.MAX_QUBITS:
             return None
-        halves = offsets.reshape(2 * len(offsets), template.columns)
-        places: dict[bytes, int] = {}
-        pairs = np.array([places.setdefault(half.tobytes(), len(places)) for half in halves], int)
-        moves = halves[np.unique(pairs, return_index=True)[1]]
-        overlaps = np.empty((len(offsets), len(origins)))
-        for place, origin in enumerate(origins):
-            if len(moves) < len(offsets) and len(moves) << template.qubits <= _MOST_AMPLITUDES:
-                states = exact.states(template, origin + moves)
-                overlaps[:, place] = abs((states.conj() @ states.T)[pairs[::2], pairs[1::2]]) ** 2
-            else:
-                first, second = origin + halves[::2], origin + halves[1::2]
-                overlaps[:, place] = exact.overlaps(template, first, second)
-        return overlaps / 2 - 0.25
+        slopes, left, right = self._sides
+        stencil = slopes.stencil(points[0], rule)
+        offsets, weights = stencil.offsets, stencil.by_point()
+        if len(offsets) * max(len(offsets), 2**template.qubits) > _MOST_AMPLITUDES:
+            return self._exact_by_pairs(points, rule)
+        values = np.empty((len(self.entries), len(points)))
+        for place, origin in enumerate(angles(points)):
+            states = exact.states(template, origin + offsets)
+            overlaps = abs(states.conj() @ states.T) ** 2
+            values[:, place] = (weights @ (weights @ overlaps).T)[left, right] / 2
+        return values
 
-    def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
+    def _exact_by_pairs(self, points: Floats, rule: Rule) -> Floats:
+        """For states too large to hold together."""
+        (template, angles), stencil = self.lowered, self.stencil(points[0], rule)
+        first, second = np.hsplit(stencil.offsets, 2)
+        overlaps = [exact.overlaps(template, at + first, at + second) for at in angles(points)]
+        return stencil.by_point() @ (np.transpose(overlaps) / 2 - 0.25) + stencil.constant[:, None]
+
+    @cached_property
+    def _sides(self) -> tuple[Target, Ints, Ints]:
+        """The gradient along the parameters in use, and each entry's two places in it."""
         used, sides = np.unique(self.entries, return_inverse=True)
         slopes = Target(self.lowered, self.observable, tuple((place,) for place in used.tolist()))
+        left, right = sides.reshape(-1, 2).T
+        return slopes, left, right
+
+    def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
+        slopes, left, right = self._sides
         pieces = slopes._pieces(point, rule, Cones(self.observable), spread)
-        counts = np.bincount(pieces.entries, minlength=len(used))
-        starts, (left, right) = np.cumsum(counts) - counts, sides.reshape(-1, 2).T
+        counts = np.bincount(pieces.entries, minlength=len(slopes.entries))
+        starts = np.cumsum(counts) - counts
         check_size(int(counts[left] @ counts[right]), pieces.moves.shape[1])
 
         entries, first = spans(starts[left], counts[left])

@@ -1,13 +1,14 @@
 """Derivative rules, and the text that names them."""
 
 import math
-import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from qkexpr.circuits.reading.cells import Numbers
 from qkexpr.errors import InputError, check_choice
 
 RIGHT_ANGLE = math.pi / 2
-SMALLEST_STEP = 1e-9  # below this, round-off swamps a difference of angles
+_LEAST_DIVISOR = 1e-10  # of a stencil; below it, round-off passes 1e-6
 _FORMS = {
     "shift": "shift or shift:S",
     "scaled": "scaled:λ, scaled:λ:S or scaled:best",
@@ -15,7 +16,6 @@ _FORMS = {
     "central": "central:H or central:best",
     "forward": "forward:H or forward:best",
 }
-_PI_FRACTION = re.compile(r"(?:pi|π)(?:/([1-9]\d*))?")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Rule:
 SHIFT = Rule()
 
 
-def parse_rule(text: str, *, study: bool = False) -> Rule:
+def parse_rule(text: str, *, order: int = 1, study: bool = False) -> Rule:
     """Only a `study` may use the `:best` forms, which need the answer beforehand."""
     if not isinstance(text, str):
         raise InputError(f"a rule is text such as 'shift' or 'central:0.3', got {text!r}")
@@ -56,8 +56,12 @@ def parse_rule(text: str, *, study: bool = False) -> Rule:
         )
     if rule.family == "shift" and abs(math.sin(rule.step)) < 1e-6:
         raise InputError(f"the rule {text!r} divides by sin s, which is 0 at s = {rule.step:g}")
-    if rule.family != "shift" and rule.step < SMALLEST_STEP:
-        raise InputError(f"the step of the rule {text!r} must be at least {SMALLEST_STEP:g}")
+    least = _LEAST_DIVISOR ** (1 / max(order, 1))
+    if (abs(math.sin(rule.step)) if rule.family == "shift" else rule.step) < least * (1 - 1e-9):
+        raise InputError(
+            f"the step of the rule {text!r} must be at least {least:.2g} for order {order},"
+            " or round-off would swamp the result"
+        )
     if rule.scale < 0:
         raise InputError(f"λ in the rule {text!r} must not be negative")
     return rule
@@ -83,11 +87,7 @@ def _shift(fields: list[str], text: str) -> float:
 
 
 def _number(field: str, text: str) -> float:
-    if fraction := _PI_FRACTION.fullmatch(field):
-        return math.pi / int(fraction[1] or 1)
-    try:
-        if math.isfinite(number := float(field)):
+    with suppress(InputError):
+        if math.isfinite(number := Numbers().real(field)):
             return number
-    except ValueError:
-        pass
     raise InputError(f"{field!r} in the rule {text!r} is not a finite number")

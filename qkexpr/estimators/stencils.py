@@ -29,6 +29,11 @@ class Stencil:
     weights: csr_array  # (entries, readings)
     constant: Floats  # (entries,)
 
+    def by_point(self) -> csr_array:
+        """(entries, points): the weights, for a stencil whose readings are all whole."""
+        weights, shape = self.weights, (len(self.constant), len(self.offsets))
+        return csr_array((weights.data, self.rows[weights.indices], weights.indptr), shape)
+
 
 def stencil_of(pieces: Pieces, cones: Cones, constant: Floats) -> Stencil:
     """`pieces.moves` must be offsets of the gate angles."""

@@ -32,7 +32,7 @@ def error_study(
     observable: object,
     at: Values | None = None,
     *,
-    rules: str | Iterable[str],
+    rules: str | Iterable[str] = "shift",
     shots: int | Iterable[int] | None = None,
     total_shots: int | Iterable[int] | None = None,
     repeats: int = 1000,
@@ -71,7 +71,7 @@ def error_study(
         raise InputError(f"at must be one point here, got a table of {len(tensor.points)}")
     study = _Study(
         tensor,
-        _distinct("rules", _listed(rules)),
+        _distinct("rules", [_checked_rule(text, tensor.order) for text in _listed(rules)]),
         _distinct("plan", [check_choice("plan", name, PLANS) for name in _listed(plan)]),
         _budgets(shots, total_shots),
         check_count("repeats", repeats, most=MOST_ESTIMATES),
@@ -94,8 +94,6 @@ class _Study:
     by: str
 
     def check(self) -> None:
-        for text in self.rules:
-            parse_rule(text, study=True)
         estimates = len(self.tensor.target.entries) * self.repeats
         if estimates > MOST_ESTIMATES:
             raise InputError(
@@ -162,6 +160,11 @@ class _Truth:
         return Forecaster(estimator, self._tensor.points, truth, coarse=coarse).settle(budgets)
 
 
+def _checked_rule(text: str, order: int) -> str:
+    parse_rule(text, order=order, study=True)
+    return text
+
+
 def _budgets(shots: object, total_shots: object) -> list[Budget]:
     if shots is not None and total_shots is not None:
         resolve_budget(shots, total_shots)
@@ -181,4 +184,4 @@ def _distinct(name: str, values: list) -> list:
     """Rounded geometric series repeat their small counts; each is run once."""
     if not values:
         raise InputError(f"{name} is empty")
-    return [value for place, value in enumerate(values) if value not in values[:place]]
+    return list(dict.fromkeys(values))

@@ -1,5 +1,7 @@
 """Errors of estimates that were gathered anywhere."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -8,9 +10,13 @@ from qkexpr.estimators.statistics import add_slopes, entry_errors, total_errors
 
 # Whichever of these are present tell one kind of estimate from another.
 _KEYS = ("rule", "plan", "budget", "step", "scale", "shots", "total_shots", "backend")
+_ALONG_A_CURVE = ("budget", "step", "scale", "shots", "total_shots")
+_OF_ONE_ESTIMATE = ("estimate", "exact", "stderr", "repeat")
 
 
-def summarize(estimates: pd.DataFrame, *, by: str = "entry") -> pd.DataFrame:
+def summarize(
+    estimates: pd.DataFrame, *, by: str = "entry", group: str | Iterable[str] | None = None
+) -> pd.DataFrame:
     """Measure the bias, variance and MSE of repeated estimates.
 
     Args:
@@ -19,14 +25,20 @@ def summarize(estimates: pd.DataFrame, *, by: str = "entry") -> pd.DataFrame:
             `backend` and `parameter` (`parameter_2`, ...) exist. Entries of one repeat are
             matched by a column `repeat`, or else by their order.
         by: `entry`, or `total` for the errors summed over entries and their slope against shots.
+        group: Other columns to group by. Without it, a column that seems to tell kinds of
+            estimate apart is an error; `[]` pools its rows.
 
     Returns:
         The table of `error_study`, without predictions.
     """
     check_choice("by", by, ("entry", "total"))
     table = _checked(estimates)
-    keys = [key for key in _KEYS if key in table]
+    named = [group] if isinstance(group, str) else list(group or ())
+    keys = [check_choice("group column", name, [*map(str, table)]) for name in named]
+    keys += [key for key in _KEYS if key in table and key not in keys]
     labels = [name for name in table if str(name).rstrip("_0123456789") == "parameter"]
+    if group is None:
+        _check_unmixed(table, keys + labels)
     if by == "entry":
         return pd.DataFrame(
             [{**key, **_entry_row(group)} for key, group in _groups(table, keys + labels)]
@@ -36,7 +48,7 @@ def summarize(estimates: pd.DataFrame, *, by: str = "entry") -> pd.DataFrame:
     if count is None:
         return summary
     # A tuned rule's step changes with the shots, and still makes one curve.
-    curves: list[str] = [key for key in ("rule", "plan", "backend") if key in keys]
+    curves: list[str] = [key for key in keys if key not in _ALONG_A_CURVE]
     if summary.duplicated([*curves, count]).any():
         curves += [key for key in ("step", "scale") if key in keys]
     return add_slopes(summary, curves, count)
@@ -50,12 +62,27 @@ def _checked(estimates: pd.DataFrame) -> pd.DataFrame:
         if name not in table:
             found = name_list([str(column) for column in table])
             raise InputError(f"estimates needs a column {name!r}; it has {found}")
-        numbers = pd.to_numeric(table[name], errors="coerce").astype(float)
+        parsed = np.asarray(pd.to_numeric(table[name], errors="coerce"), complex)
+        numbers = pd.Series(parsed.real).where(abs(parsed.imag) < 1e-12)
         if not (finite := np.isfinite(numbers)).all():
             row = finite.idxmin()
-            raise InputError(f"{name} is not a finite number in row {row}: {table[name][row]!r}")
+            raise InputError(
+                f"{name} is not a finite real number in row {row}: {table[name][row]!r}"
+            )
         table[name] = numbers
     return table
+
+
+def _check_unmixed(table: pd.DataFrame, keys: list[str]) -> None:
+    """A setting splits a group into several runs of repeats; a time stamp or a value does not."""
+    groups = table.groupby(keys, dropna=False).ngroup() if keys else np.zeros(len(table))
+    for name in table.columns.difference([*keys, *_OF_ONE_ESTIMATE], sort=False):
+        parts = table.groupby([groups, table[name].astype(str)], dropna=False).size()
+        if parts.min() > 1 and len(parts) > len(set(groups)):
+            raise InputError(
+                f"the column {name!r} seems to tell kinds of estimate apart; pass group=[{name!r}]"
+                " to summarize each on its own, or group=[] to pool them"
+            )
 
 
 def _groups(table: pd.DataFrame, keys: list[str]) -> list[tuple[dict, pd.DataFrame]]:

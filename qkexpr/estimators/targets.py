@@ -8,10 +8,10 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from qkexpr import exact
 from qkexpr.arrays import Floats, Ints
 from qkexpr.circuits.lowering import Lowered
 from qkexpr.circuits.observables import PauliSum
+from qkexpr.estimators import adjoint
 from qkexpr.estimators.blocks import Block, Split, Splitter
 from qkexpr.estimators.cones import Cones
 from qkexpr.estimators.expansion import Entry, Pieces, expand, partitions
@@ -23,7 +23,6 @@ from qkexpr.estimators.stencils import Stencil, stencil_of
 from qkexpr.runners.moments import ideal_expectations
 from qkexpr.runners.tasks import Draw, Task
 
-_ROUND_OFF = 1e-15
 _CHUNK = 4_000_000  # angles or term means held at once
 _MOST_CACHED = 2_000_000  # entries times (terms + columns), for plans that are kept between calls
 
@@ -72,36 +71,24 @@ class Target:
 
     def exact(self, points: Floats, rule: Rule = SHIFT) -> Floats | None:
         """(entries, points): what the rule gives without any noise; None if too wide."""
-        if self._takes_adjoint(rule):
-            return self._by_adjoint(points) * self.factors(rule)[:, None]
         parts = []
         for batch in self.batches(points):
-            stencil = self._recipe(batch[0], rule, False, True).stencil
-            means = self._means(stencil.offsets, self.lowered.angles(batch))
-            if means is None:
+            values = self._exact_batch(batch, rule)
+            if values is None:
                 return None
-            parts.append(stencil.weights @ means[stencil.rows] + stencil.constant[:, None])
+            parts.append(values)
         return np.hstack(parts) * self.factors(rule)[:, None]
 
-    def _takes_adjoint(self, rule: Rule) -> bool:
-        """The usual shift rule's gradient is the true one, which one backward pass gives."""
-        template, angles = self.lowered
-        return (
-            rule.geometry == SHIFT
-            and self.orders.max() == 1
-            and len(self.observable.weights) > 0
-            and template.qubits <= exact.MAX_QUBITS
-            and not (template.has_reset or angles.nonlinear)
-        )
+    def stencil(self, point: Floats, rule: Rule) -> Stencil:
+        """The rule's own, which reads the whole observable at each point."""
+        return self._recipe(point, rule, False, True).stencil
 
-    def _by_adjoint(self, points: Floats) -> Floats:
-        (template, angles), observable = self.lowered, self.observable
-        weights = observable.weights
-        means, slopes = exact.gradients(template, angles(points), observable.paulis, weights)
-        # Round-off would hide the entries that are zero by symmetry.
-        slopes[abs(slopes) < _ROUND_OFF * abs(weights).max()] = 0
-        values = np.vstack([means + observable.constant, angles.slopes @ slopes.T])
-        return values[[1 + entry[0] if entry else 0 for entry in self.entries]]
+    def _exact_batch(self, points: Floats, rule: Rule) -> Floats | None:
+        if rule.geometry == SHIFT and adjoint.suits(self):
+            return adjoint.derivatives(self, points)
+        stencil = self.stencil(points[0], rule)
+        means = self._means(stencil.offsets, self.lowered.angles(points))
+        return None if means is None else stencil.by_point() @ means + stencil.constant[:, None]
 
     def _means(self, offsets: Floats, origins: Floats) -> Floats | None:
         """(offsets, origins)."""

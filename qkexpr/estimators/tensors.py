@@ -32,6 +32,10 @@ class Tensor:
     arguments: dict[str, Any]  # that replay the request
 
     @property
+    def order(self) -> int:
+        return self.cells.shape[1]
+
+    @property
     def labels(self) -> dict[str, Any]:
         """The columns `parameter`, `parameter_2`, ... of one point's rows."""
         names = np.array(self.target.lowered.angles.names, object)
@@ -51,8 +55,9 @@ def resolve_tensor(
     wrt: Names | None,
     entries: str,
     diagonal: str = "pi",
+    sampled: bool = True,
 ) -> Tensor:
-    """`order` may be "metric", which takes no observable."""
+    """`order` may be "metric", which takes no observable. Only a `sampled` one needs a stencil."""
     lowered = lower(circuit)
     names = lowered.angles.names
     points, is_table = resolve_points(default_point(circuit, at), names)
@@ -66,7 +71,9 @@ def resolve_tensor(
         )
     reuse = check_choice("diagonal", diagonal, ("pi", "gradient")) == "gradient"
     if check_choice("entries", entries, ("all", "diagonal")) == "all" or axes < 2:
-        _check_table(len(places), axes, lowered.template.columns)
+        if sampled and axes > 1:
+            check_size(comb(len(places), axes) * 2**axes, lowered.template.columns)
+        _check_table(len(places), axes)
         distinct = tuple(combinations_with_replacement(sorted(places), axes))
         cells = list(product(places, repeat=axes))
     else:
@@ -92,9 +99,7 @@ def default_point(circuit: QuantumCircuit, at: Values | None) -> Values | None:
     return (circuit.metadata or {}).get("at") if at is None else at
 
 
-def _check_table(parameters: int, axes: int, columns: int) -> None:
-    if axes > 1:
-        check_size(comb(parameters, axes) * 2**axes, columns)
+def _check_table(parameters: int, axes: int) -> None:
     if parameters**axes > MOST_WEIGHTS:
         raise InputError(
             f"order {axes} in {parameters} parameters makes {parameters**axes:,} entries; the limit"

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit, qasm3, transpile
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate, qaoa_ansatz
 from qiskit.quantum_info import SparsePauliOp
 
@@ -177,3 +177,27 @@ def test_a_reset_mixes_the_state():
             circuit, "ZI", [1.0], shots=4000, backend=backend, seed=2
         ).itertuples()
         assert abs(row.value + np.sin(1)) < 4 * row.stderr
+
+
+def test_large_exact_tensors_need_no_stencil_of_their_own(monkeypatch):
+    """Three hundred RY on one qubit: Z has the mean cos(Σθ), and all generators are alike."""
+    circuit, point = QuantumCircuit(1), np.linspace(0, 0.01, 300)
+    for angle in ParameterVector("a", 300):
+        circuit.ry(angle, 0)
+    hessian = qx.derivatives(circuit, "Z", point, order=2)["value"]
+    np.testing.assert_allclose(hessian, -np.cos(point.sum()))
+    np.testing.assert_allclose(qx.metric_tensor(circuit, point)["value"], 0.25)
+    monkeypatch.setattr("qkexpr.estimators.metric._MOST_AMPLITUDES", 0)
+    by_pairs = qx.metric_tensor(circuit, [point, point + 1], wrt=["a[7]", "a[2]", "a[3]"])
+    np.testing.assert_allclose(by_pairs["value"], [0.25] * 18)
+
+
+@quick
+@given(seeds, st.integers(1, 3))
+def test_backward_passes_agree_with_shifts(seed, order):
+    rng = np.random.default_rng(seed)
+    circuit = random_circuit(rng, gates=6, parameters=6, linear=True)
+    problem = circuit, random_observable(rng, 3), rng.uniform(0, 6, (2, 6))
+    options = {"order": order, "wrt": circuit.parameters[:0:-1]}
+    backward, shifted = (qx.derivatives(*problem, rule=r, **options) for r in ("shift", "shift:1"))
+    np.testing.assert_allclose(backward["value"], shifted["value"], atol=1e-7)

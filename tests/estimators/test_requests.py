@@ -95,6 +95,8 @@ def test_too_wide_to_simulate_is_still_measured():
         ({"rule": "shfit"}, "did you mean 'shift'"),
         ({"rule": "central"}, "central:H"),
         ({"rule": "central:0"}, "at least"),
+        ({"rule": "central:1e-5", "order": 4}, "round-off"),
+        ({"rule": "shift:1e-4", "order": 3}, "round-off"),
         ({"rule": "forward:nan"}, "not a finite number"),
         ({"rule": "scaled:best"}, "only error_study"),
         ({"plan": "bets"}, "did you mean 'best'"),

@@ -156,3 +156,15 @@ def test_many_repeats_are_split_without_changing_the_statistics(monkeypatch):
     table = qx.error_study(*MARI, rules="shift", shots=[10, 100], repeats=1000, **EVEN)
     assert table["total_shots"].tolist() == [100, 1000]
     assert_as_predicted(table)
+
+
+def test_summarize_pools_no_unknown_setting_unasked():
+    options = {"rules": ["scaled:1", "scaled:0.5"], "shots": [10, 20], "repeats": 20, "seed": 1}
+    raw, study = (qx.error_study(*MARI, by=by, **options) for by in ("repeat", "total"))
+    raw = raw.drop(columns="scale").rename(columns={"rule": "method"})
+    raw["timestamp"] = range(len(raw))
+    with pytest.raises(qx.InputError, match=r"group=\['method'\]"):
+        qx.summarize(raw)
+    summary = qx.summarize(raw, by="total", group="method")
+    np.testing.assert_allclose(summary[["mse", "slope"]], study[["mse", "slope"]])
+    assert set(qx.summarize(raw, group=[])["repeats"]) == {40}
