@@ -101,7 +101,8 @@ def _summary(row: "pd.Series") -> "pd.DataFrame":
     others = ["kl_equal_width", *potentials, "frame_potential_2_device", "self_fidelity"]
     for name in (*others, "entanglement"):
         if pd.notna(row.get(name)):
-            error = f"± {short_number(row[f'{name}_se'], 2)}" if f"{name}_se" in row else "-"
+            known = pd.notna(spread := row.get(f"{name}_se"))
+            error = f"± {short_number(spread, 2)}" if known else "-"
             lines.append((name, shown(name), error, shown(f"{name.removesuffix('_device')}_haar")))
     how = "exact" if pd.isna(row["shots"]) else "{shots:,} shots of {method} on {backend}"
     tell(f"{{circuit}} on {{qubits}} qubits: {{pairs:,}} pairs, {how}".format_map(row))

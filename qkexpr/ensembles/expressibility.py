@@ -66,43 +66,52 @@ def expressibility(
     """
     ensemble = ensemble_of(circuit, qubits, wrt, at, ranges, dimension)
     survey = survey_of(ensemble, method, shots, states, pairs, bins, dimension)
-    warn_of(ensemble.note, survey.shots_note)
+    warn_of(*survey.notes)
+    later_notes: list[str] = []
 
-    def table(run: Run, figures: scores.Row, seen: Sample, controls: int = 0) -> pd.DataFrame:
+    def table(
+        run: Run, figures: scores.Row, seen: Sample, ideal: Sample | None, controls: int = 0
+    ) -> pd.DataFrame:
+        later_notes.append(survey.sector_note(ideal))
         binnings = scores.informative_binnings(survey.reference)
         histograms = [scores.histogram_table(seen, binning) for binning in binnings]
         run.keep("histogram", pd.concat(histograms, ignore_index=True))
         name = circuit if isinstance(circuit, str) else circuit_name(circuit)
         row = {"circuit": name, "qubits": ensemble.qubits} | figures
-        result = pd.DataFrame([row | _settings(survey, seen, controls, run)])
+        row |= _settings(survey, seen, controls, run)
+        row["note"] = "; ".join(filter(None, [*survey.notes, *later_notes]))
+        result = pd.DataFrame([row])
         result.attrs = ensemble.record
         return result
 
     def simulate(run: Run) -> pd.DataFrame:
         sample, entanglement = survey.simulate(run.rng(), options)
-        return table(run, _figures(survey, sample, entanglement), sample)
+        return table(run, _figures(survey, sample, entanglement), sample, sample)
 
     def measure(run: Run) -> Steps:
         controls = CONTROLS if run.runner.noisy else 0
         seen, self_fidelities = yield from survey.measure(run, controls)
         resolved = seen if survey.resolves else None
         ideal, entanglement = None, None
-        if can_compare(ensemble):
-            exactly = replace(survey, pairs=None) if run.runner.noisy else survey
-            ideal, entanglement = exactly.simulate(run.rng(), options)
         if not run.runner.noisy:
+            if can_compare(ensemble):
+                entanglement = survey.entanglement(run.rng(), options)
             figures = _figures(survey, resolved, entanglement) | scores.potential_columns(seen)
-            return table(run, figures, seen)
+            return table(run, figures, seen, seen)
+        if can_compare(ensemble):
+            ideal, entanglement = replace(survey, pairs=None).simulate(run.rng(), options)
         figures = (
             _figures(survey, ideal, entanglement)
             | scores.kl_columns(resolved, "kl_device")
             | scores.potential_columns(seen, "_device")
             | scores.mean_columns("self_fidelity", self_fidelities)
         )
-        return table(run, figures, seen, controls)
+        return table(run, figures, seen, ideal, controls)
 
     request = Request("expressibility", circuit, survey.arguments)
-    return conduct(request, measure if shots else simulate, options, shots=bool(shots))
+    result = conduct(request, measure if shots else simulate, options, shots=bool(shots))
+    warn_of(*later_notes)
+    return result
 
 
 def score_exactly(
@@ -140,7 +149,6 @@ def _settings(survey: Survey, seen: Sample, controls: int, run: Run) -> scores.R
         "shots_needed": float(survey.shots_needed or np.nan),
         "total_shots": shots * (seen.equal_haar.pairs + controls),
         "backend": run.runner.name if shots else method,
-        "note": "; ".join(filter(None, [survey.ensemble.note, survey.shots_note])),
     }
 
 

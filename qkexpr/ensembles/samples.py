@@ -112,10 +112,15 @@ def from_passes(passes: Ints, shots: int, baseline: float, reference: Reference)
     cumulative = np.exp(log_haar).cumsum()
     quantiles = np.searchsorted(cumulative, np.arange(1, bins) / bins) + 1
     widths = round(reference.equal_width_bins / (1 - baseline))  # estimates reach below zero
+    powers = [_unbiased_power(passes, shots, baseline, order) for order in haar.ORDERS]
+    potentials, errors = _means(powers)
+    # If no pair passed t shots, the estimate of order t is 0, but it is not known exactly.
+    errors[np.ptp(powers, axis=1) == 0] = np.nan
     return Sample(
         histogram(np.minimum(quantiles, shots)),
         histogram(-(-shots * np.arange(widths) // widths)),
-        *_means([_unbiased_power(passes, shots, baseline, order) for order in haar.ORDERS]),
+        potentials,
+        errors,
     )
 
 

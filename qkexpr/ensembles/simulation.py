@@ -1,6 +1,5 @@
 """Exact samples of an ensemble: its fidelities and its entanglement, from one set of states."""
 
-from sys import maxsize
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +26,14 @@ def meyer_wallach(states: Complexes) -> Floats:
     return np.clip(1 - lengths.mean(axis=1), 0, 1).round(12)  # so product states give 0
 
 
+def entanglement_states(qubits: int, states: int) -> int:
+    """Of how many of the states the entanglement is found."""
+    return min(states, _WIDE_ENTANGLEMENT_STATES) if qubits >= _WIDE_QUBITS else states
+
+
 class _Entanglement:
-    def __init__(self, qubits: int):
-        self._wanted = _WIDE_ENTANGLEMENT_STATES if qubits >= _WIDE_QUBITS else maxsize
+    def __init__(self, qubits: int, states: int):
+        self._wanted = entanglement_states(qubits, states)
         self._parts: list[Floats] = []
 
     def add(self, states: Complexes) -> None:
@@ -42,6 +46,13 @@ class _Entanglement:
         return np.concatenate(self._parts)
 
 
+def simulate_entanglement(
+    ensemble: Ensemble, rng: np.random.Generator, states: int, advance: Advance
+) -> Floats:
+    sizes = ensemble.batches(states, advance)
+    return np.concatenate([meyer_wallach(ensemble.states(rng, size)) for size in sizes])
+
+
 def simulate_all_pairs(
     ensemble: Ensemble,
     rng: np.random.Generator,
@@ -50,7 +61,7 @@ def simulate_all_pairs(
     advance: Advance,
 ) -> Simulated:
     sizes, dtype = plan_blocks(states, 2**ensemble.qubits)
-    tally, entanglement = Tally(sizes, reference), _Entanglement(ensemble.qubits)
+    tally, entanglement = Tally(sizes, reference), _Entanglement(ensemble.qubits, states)
     block: Complexes = np.empty((sizes[0], 2**ensemble.qubits), dtype)
     for size in sizes:
         filled = 0
@@ -67,7 +78,7 @@ def simulate_all_pairs(
 def simulate_pairs(
     ensemble: Ensemble, rng: np.random.Generator, pairs: int, reference: Reference, advance: Advance
 ) -> Simulated:
-    fidelities, entanglement = [], _Entanglement(ensemble.qubits)
+    fidelities, entanglement = [], _Entanglement(ensemble.qubits, 2 * pairs)
     for count in ensemble.batches(2 * pairs, advance):
         batch = ensemble.states(rng, count)
         fidelities.append(paired_fidelities(batch))

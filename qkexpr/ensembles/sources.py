@@ -17,8 +17,9 @@ from qkexpr.circuits.fidelity_tests import check_unitary
 from qkexpr.circuits.library import MAX_QUBITS
 from qkexpr.circuits.lowering import Lowered, lower
 from qkexpr.circuits.points import Names, Values
+from qkexpr.circuits.template import Template
 from qkexpr.ensembles.ranges import ParameterSampler, Ranges, parameter_sampler
-from qkexpr.errors import InputError, check_count
+from qkexpr.errors import InputError, check_count, name_list
 
 HAAR = "haar"
 _BATCH_NUMBERS = 2**21  # amplitudes or angles
@@ -32,6 +33,7 @@ Advance = Callable[[int], object]  # reports states done
 class Ensemble(ABC):
     qubits: int
     note = ""  # what the user should be told about the sampling
+    score_note = ""  # and about a score that may not be the one they meant to ask for
     _columns = 0  # angles drawn for each state
 
     @abstractmethod
@@ -77,7 +79,7 @@ class CircuitEnsemble(Ensemble):
         # The usual case, in which copying the values would cost as much as simulating few qubits.
         self._angles_are_values = tuple(self._angles.expressions) == self._angles.parameters
         self.qubits = check_count("the circuit's width", self.template.qubits, most=MAX_QUBITS)
-        self.note = sampler.note
+        self.note, self.score_note = sampler.note, _score_note(self.template)
 
     def angles(self, rng: np.random.Generator, count: int) -> Floats:
         values = self.sampler.draw(rng, count)
@@ -101,6 +103,24 @@ class CircuitEnsemble(Ensemble):
         sizes = _split(2 * pairs, max(size, 2 * _VECTOR_STATES), advance)
         batches = (self.angles(rng, size) for size in sizes)
         return np.concatenate([exact.overlaps(self.template, a[0::2], a[1::2]) for a in batches])
+
+
+def _score_note(template: Template) -> str:
+    gates = [step for step in template.steps if step.name not in ("barrier", "delay")]
+    if not gates:
+        return ""
+    if not template.columns:
+        return (
+            "the circuit has no parameters, so it prepares one state and scores the ceiling;"
+            " to vary the angles of a file, load it with free_angles"
+        )
+    idle = sorted(set(range(template.qubits)).difference(*(step.qubits for step in gates)))
+    if not idle:
+        return ""
+    return (
+        f"no gate acts on qubit {name_list([str(qubit) for qubit in idle])}, yet the score is"
+        f" against Haar states of all {template.qubits} qubits"
+    )
 
 
 class HaarEnsemble(Ensemble):
@@ -142,11 +162,25 @@ def ensemble_of(
         qubits = check_count("qubits", qubits, most=MAX_QUBITS)
         return HaarEnsemble(qubits, checked_dimension(dimension, qubits))
     lowered = lower(circuit)
+    assert isinstance(circuit, QuantumCircuit)
+    check_no_ancillas(circuit)
     if qubits not in (None, lowered.template.qubits):
         raise InputError(f"qubits is {qubits}, but the circuit has {lowered.template.qubits}")
     if at is None and wrt is not None:
-        at = (circuit.metadata or {}).get("at")  # type: ignore[union-attr]
+        at = (circuit.metadata or {}).get("at")
     return CircuitEnsemble(lowered, parameter_sampler(lowered, wrt, at, ranges))
+
+
+def check_no_ancillas(circuit: QuantumCircuit) -> None:
+    """Those that the transpiler adds would count towards the width, and spoil every score."""
+    if circuit.layout is None:
+        return
+    own = len(circuit.layout.initial_index_layout(filter_ancillas=True))
+    if own < circuit.num_qubits:
+        raise InputError(
+            f"the circuit was transpiled from {own} qubits onto {circuit.num_qubits}, and the rest"
+            " would count as its own; give it as it was before, since qkexpr transpiles it anyway"
+        )
 
 
 def checked_dimension(dimension: int | None, qubits: int) -> int:

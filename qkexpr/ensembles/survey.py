@@ -16,7 +16,13 @@ from qkexpr.ensembles.measuring import (
     simulating,
 )
 from qkexpr.ensembles.samples import Reference, Sample, fidelity_estimates, from_passes
-from qkexpr.ensembles.simulation import Simulated, simulate_all_pairs, simulate_pairs
+from qkexpr.ensembles.simulation import (
+    Simulated,
+    entanglement_states,
+    simulate_all_pairs,
+    simulate_entanglement,
+    simulate_pairs,
+)
 from qkexpr.ensembles.sources import Ensemble, checked_dimension
 from qkexpr.errors import InputError, check_count
 from qkexpr.runners.driver import Results, Run, RunOptions
@@ -26,6 +32,7 @@ from qkexpr.text import short_number
 DEFAULT_STATES = 2000
 MAX_STATES = 100_000
 MAX_BINS = 1000
+_CERTAIN = 5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,19 @@ class Survey:
         sizes = {"states": self.states, "pairs": self.pairs, **self.reference._asdict()}
         return sizes | self.protocol.arguments | self.ensemble.arguments
 
+    @property
+    def drawn(self) -> int:
+        """How many states."""
+        return 2 * self.pairs if self.pairs else self.states
+
+    def entanglement(self, rng: np.random.Generator, options: RunOptions) -> Floats:
+        """That of `simulate`, without its fidelities."""
+        states = entanglement_states(self.ensemble.qubits, self.drawn)
+        with simulating(states, options) as advance:
+            return simulate_entanglement(self.ensemble, rng, states, advance)
+
     def simulate(self, rng: np.random.Generator, options: RunOptions) -> Simulated:
-        with simulating(2 * self.pairs if self.pairs else self.states, options) as advance:
+        with simulating(self.drawn, options) as advance:
             if self.pairs:
                 return simulate_pairs(self.ensemble, rng, self.pairs, self.reference, advance)
             return simulate_all_pairs(self.ensemble, rng, self.states, self.reference, advance)
@@ -72,7 +90,28 @@ class Survey:
         return self.protocol.shots >= self.shots_needed
 
     @property
-    def shots_note(self) -> str:
+    def notes(self) -> list[str]:
+        """What the user should be told before anything runs."""
+        notes = self.ensemble.note, self.ensemble.score_note, self._shots_note
+        return list(filter(None, notes))
+
+    def sector_note(self, ideal: Sample | None) -> str:
+        """States that stay in D dimensions have a mean fidelity of at least 1/D."""
+        dimension = self.reference.dimension
+        if ideal is None or dimension == 2**self.ensemble.qubits:
+            return ""
+        mean, least = ideal.potentials[0], 1 / dimension
+        # A few pairs can show less spread than even Haar states have.
+        error = max(ideal.potential_errors[0], least / ideal.equal_haar.pairs**0.5)
+        if not mean + _CERTAIN * error < least:
+            return ""
+        return (
+            f"the states do not stay in {dimension} dimensions, so the score means nothing: their"
+            f" mean fidelity is {short_number(mean, 3)}, below 1/{dimension}"
+        )
+
+    @property
+    def _shots_note(self) -> str:
         if self.resolves:
             return ""
         method, shots = self.protocol
@@ -81,9 +120,8 @@ class Survey:
             f"at shots={shots}, the {method} test cannot tell {self.ensemble.qubits}-qubit states"
             f" from Haar's, so the measured KL is left empty; it needs {needed} shots"
         )
-        if self.protocol.baseline:
-            fewer = short_number(haar.shots_needed(self.reference.dimension, 0), 4)
-            note += f", and compute-uncompute needs {fewer}"
+        if (fewest := haar.shots_needed(self.reference.dimension, 0)) < self.shots_needed:
+            note += f", and compute-uncompute needs {short_number(fewest, 4)}"
         return note
 
 

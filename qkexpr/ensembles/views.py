@@ -86,7 +86,7 @@ def fidelity_histogram(
     survey = survey_of(ensemble, method, shots, states, pairs, bins, dimension)
     default = scores.informative_binnings(survey.reference)[0]
     chosen = check_choice("binning", default if binning is None else binning, scores.BINNINGS)
-    warn_of(ensemble.note)
+    warn_of(ensemble.note, ensemble.score_note)
 
     def table(sample: Sample) -> pd.DataFrame:
         result = scores.histogram_table(sample, chosen)

@@ -1,9 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import XXPlusYYGate
+from qiskit.transpiler import CouplingMap
 from qiskit_aer.noise import NoiseModel, ReadoutError
 
 import qkexpr as qx
@@ -48,7 +49,7 @@ def test_the_tutorials_values(case):
 @pytest.mark.parametrize(("qubits", "literature"), [(1, 4.3175), (4, 64.7623), (8, 1100.9595)])
 def test_a_fixed_state_scores_the_ceiling(qubits, literature, sampling):
     circuit = QuantumCircuit(qubits)
-    circuit.rz(ParameterVector("a", 1)[0], 0)
+    circuit.rz(ParameterVector("a", 1)[0], range(qubits))
     row = score(circuit, **sampling)
     assert row["kl_equal_width"] == pytest.approx(literature, abs=1e-4)
     assert row[["kl", "kl_high", "kl_ceiling"]].tolist() == pytest.approx([np.log(75)] * 3)
@@ -145,12 +146,44 @@ def test_dimension_sets_the_reference_for_a_symmetry_sector():
     assert score("haar", dimension=6, states=500)["kl_low"] == 0
 
 
+@pytest.mark.parametrize("sampling", [{}, {"pairs": 500}, {"shots": 100}])
+def test_a_sector_that_the_states_leave_is_reported(sampling):
+    with pytest.warns(qx.QkexprWarning, match="do not stay in 6 dimensions"):
+        row = score(qx.ansatz("sim2", 4, 3), dimension=6, **sampling)
+    assert "below 1/6" in row["note"]
+    assert not over_seeds("haar", 20, qubits=4, dimension=6, **sampling)["note"].any()
+
+
+def test_qubits_that_are_not_the_ansatzs_own_never_count_silently():
+    circuit, line = qx.ansatz("sim14", 2, 3), CouplingMap.from_line
+    with pytest.raises(qx.InputError, match="from 2 qubits onto 5"):
+        score(transpile(circuit, coupling_map=line(5)))
+    routed = transpile(circuit, coupling_map=line(2), initial_layout=[1, 0], optimization_level=0)
+    assert score(routed)["kl"] == pytest.approx(score(circuit)["kl"], rel=0.01)
+    with pytest.warns(qx.QkexprWarning, match="no gate acts on qubit 2, 3"):
+        score(QuantumCircuit(4).compose(circuit, [0, 1]))
+
+
+def test_a_potential_that_no_count_reaches_has_no_error_bar():
+    with pytest.warns(qx.QkexprWarning, match="cannot tell"):
+        row = score("haar", qubits=12, shots=100, pairs=200)
+    assert row["frame_potential_4"] == 0
+    assert np.isnan(row["frame_potential_4_se"])
+    assert row["frame_potential_1_se"] > 0
+
+
+def test_shots_leave_the_entanglement_as_it_is():
+    circuit = qx.ansatz("sim19", 3)
+    assert score(circuit, shots=50)["entanglement"] == score(circuit)["entanglement"]
+
+
 @pytest.mark.parametrize("qubits", [3, 15])
 def test_ghz_states_are_fully_entangled(qubits):
     circuit = QuantumCircuit(qubits)
     circuit.h(0)
     circuit.cx(0, range(1, qubits))
-    row = score(circuit, states=300)
+    with pytest.warns(qx.QkexprWarning, match="no parameters.*free_angles"):
+        row = score(circuit, states=300)
     assert row["entanglement"] == pytest.approx(1)
     assert row["frame_potential_1"] == pytest.approx(1, abs=1e-6)
 
