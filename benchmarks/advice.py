@@ -1,7 +1,7 @@
 """How good and how fast `advise` and `compare` are: python -m benchmarks.advice [PART ...]."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import click
@@ -13,15 +13,17 @@ from qiskit.quantum_info import SparsePauliOp
 
 import qkexpr as qx
 from benchmarks.timing import print_table, timed
+from qkexpr.cli.options import COUNTS
 
 NAMES = ["sim2", "sim4", "sim9", "sim10", "sim12", "sim18", "real-amplitudes", "efficient-su2"]
 DEVICES = ["manila", "lima", "jakarta", "nairobi", "belem"]
 PLANS = ["best", "weighted", "even"]
 STEPS = np.geomspace(0.1, 2.6, 12)
-SWEEP = ["shift", "shrunk", "shift:1.2", "shift:1.9"]
+SWEEP = ["shift", "shrunk", "shift:1.2", "shift:1.4", "shift:1.7", "shift:1.9"]
 SWEEP += [f"central:{step:.3g}" for step in STEPS] + [f"forward:{step:.3g}" for step in STEPS[::2]]
 SCALES = np.arange(1, 101) / 50
-FINALISTS = 3
+# The sweep is a tournament on fresh points: the share of the final's points, and who goes on.
+ROUNDS = [(0.02, 10), (0.15, 3)]
 
 
 class Problem(NamedTuple):
@@ -50,9 +52,9 @@ class Problem(NamedTuple):
         return table.iloc[0]
 
 
-def random_problems(count: int, seed: int) -> Iterator[Problem]:
-    """Every second one is on a fake device, and every fifth is QAOA, whose gates share angles."""
-    for number in range(count):
+def random_problems(numbers: Iterable[int], seed: int) -> Iterator[Problem]:
+    """Every second one is on a fake device. In each five, one is QAOA and one is H2."""
+    for number in numbers:
         rng = np.random.default_rng([seed, number])
         noisy = number % 2
         qubits = 3 if noisy else int(rng.integers(3, 6))
@@ -61,6 +63,9 @@ def random_problems(count: int, seed: int) -> Iterator[Problem]:
             observable = SparsePauliOp.from_sparse_list(ring, qubits)
             circuit = qaoa_ansatz(observable, 2)
             circuit.name = "qaoa"
+        elif number % 5 == 2:
+            observable, circuit = qx.hamiltonian("h2"), qx.ansatz(str(rng.choice(NAMES)), 4)
+            circuit.name += ", H2"
         else:
             labels = ["".join(row) for row in rng.choice(list("IIXYZZ"), (8, qubits))]
             labels = ["I" * (qubits - 2) + "ZZ", *labels[: rng.integers(8)]]
@@ -70,25 +75,32 @@ def random_problems(count: int, seed: int) -> Iterator[Problem]:
         yield Problem(circuit, observable, backend, rng)
 
 
-def sweep(problem: Problem, shots: int, count: int) -> list[tuple[str, str]]:
-    """Every rule under every plan, best first by measured error."""
-    points, truth = problem.fresh(count)
-    errors = {}
-    for plan in PLANS:
-        for rule in SWEEP:
+def sweep(problem: Problem, shots: int, final: int) -> list[tuple[str, str]]:
+    """The leaders, by measured error, of every rule under every plan."""
+    field = [(rule, plan) for plan in PLANS for rule in SWEEP]
+    for share, survivors in ROUNDS:
+        points, truth = problem.fresh(max(2, round(share * final)))
+        errors = {}
+        for rule, plan in dict.fromkeys((_unscaled(rule), plan) for rule, plan in field):
             values = problem.estimates(points, rule, plan, shots)
             errors[rule, plan] = ((values - truth) ** 2).sum()
             if rule == "shift":  # the scaled rule multiplies these very estimates
                 scaled = ((SCALES[:, None] * values - truth) ** 2).sum(axis=1)
                 errors[f"scaled:{SCALES[scaled.argmin()]:g}", plan] = scaled.min()
-    return sorted(errors, key=errors.__getitem__)
+        field = sorted(errors, key=errors.__getitem__)[:survivors]
+    return field
 
 
-def judge(problem: Problem, screening: int, final: int) -> dict[str, object]:
+def _unscaled(rule: str) -> str:
+    return "shift" if rule.startswith("scaled") else rule
+
+
+def judge(problem: Problem, entries: int) -> dict[str, object]:
     """The sweep's leaders are measured again, since the least of many noisy errors reads low."""
+    final = entries // problem.circuit.num_parameters
     shots = round(problem.circuit.num_parameters * 10 ** problem.rng.uniform(0.7, 3.7))
     first = problem.advice(total_shots=shots)
-    leaders = sweep(problem, shots, screening)[:FINALISTS]
+    leaders = sweep(problem, shots, final)
     points, truth = problem.fresh(final)
     errors = {
         how: problem.mse(points, truth, *how, shots)
@@ -115,16 +127,14 @@ def judge(problem: Problem, screening: int, final: int) -> dict[str, object]:
     }
 
 
-def quality(problems: int, seed: int, points: int) -> None:
-    table = pd.DataFrame(
-        judge(one, points // 20, points) for one in random_problems(problems, seed)
-    )
-    print_table(table, f"The first advice, measured at {points} fresh random points")
+def quality(problems: list[int], seed: int, entries: int) -> None:
+    table = pd.DataFrame(judge(one, entries) for one in random_problems(problems, seed))
+    print_table(table, f"The first advice, measured on {entries} entries at fresh random points")
     ratios = table[["mse_over_best", "mse_over_target"]]
     print_table(ratios.agg(["min", "median", "max"]).reset_index(names=""), "Ratios")
 
 
-def speed(problems: int, seed: int, points: int) -> None:
+def speed(problems: list[int], seed: int, entries: int) -> None:
     lih, sim = qx.hamiltonian("lih"), [f"sim{number}" for number in range(1, 20)]
     su2, h2 = qx.ansatz("efficient-su2", 6, 2), qx.hamiltonian("h2")
     wide = qx.ansatz("real-amplitudes", 100), qx.hamiltonian("ising", 100)
@@ -134,6 +144,9 @@ def speed(problems: int, seed: int, points: int) -> None:
         "advise, LiH, 60 QPU seconds": lambda: qx.advise(su2, lih, qpu_seconds=60, seed=seed),
         "advise, H2, 16 parameters, aer:manila": lambda: qx.advise(
             qx.ansatz("efficient-su2", 4), h2, mse=1e-2, backend="aer:manila", seed=seed
+        ),
+        "advise, LiH, aer:jakarta": lambda: qx.advise(
+            su2, lih, mse=1e-2, backend="aer:jakarta", seed=seed
         ),
         "advise, 100 qubits, blind": lambda: qx.advise(*wide, mse=1, seed=seed),
         "compare, 19 circuits x 3 depths, aer:manila": lambda: qx.compare(sim, **routed),
@@ -149,13 +162,13 @@ PARTS = {part.__name__: part for part in (speed, quality)}
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--problems", default=4, show_default=True)
+@click.option("--problems", type=COUNTS, default="1..20", show_default=True)
 @click.option("--seed", default=1, show_default=True)
-@click.option("--points", default=1000, show_default=True)
-def main(parts: tuple[str, ...], problems: int, seed: int, points: int) -> None:
+@click.option("--entries", default=24_000, show_default=True)
+def main(parts: tuple[str, ...], problems: list[int], seed: int, entries: int) -> None:
     """Without PARTS, both."""
     for name in parts or PARTS:
-        PARTS[name](problems, seed, points)
+        PARTS[name](problems, seed, entries)
 
 
 if __name__ == "__main__":

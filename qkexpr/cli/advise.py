@@ -10,6 +10,7 @@ from qkexpr.text import printable
 
 _COLUMNS = ["rule", "plan", "total_shots", "predicted_mse", "squared_bias", "qpu_seconds"]
 _COLUMNS += ["reaches_target", "wasted_beyond"]
+_USAGE = "For qkexpr gradient: --rule {rule} --plan {plan} --total-shots {total_shots}"
 
 
 @click.command()
@@ -24,7 +25,7 @@ _COLUMNS += ["reaches_target", "wasted_beyond"]
 @click.option("--plan", metavar="NAME", help="even, weighted or best.  [default: try all]")
 @click.option("--order", type=int, default=1, show_default=True, help="2 for the Hessian.")
 @click.option("--entries", type=click.Choice(["all", "diagonal"]), default="all", show_default=True)
-@click.option("--points", type=options.COUNT, help="To average over.  [default: up to 64]")
+@click.option("--points", type=options.COUNT, help="To average over.  [default: up to 512]")
 @options.run_options
 def command(
     circuit: str | None,
@@ -56,4 +57,5 @@ def command(
     spans = options.resolve_ranges(ranges)
     table = advise(built, operator, point, ranges=spans, **asked, **run.keywords)
     tell("\n".join(map(printable, findings({"results": table}))))
+    tell(_USAGE.format_map(table.iloc[0]))
     output.finish(table, run, _COLUMNS)

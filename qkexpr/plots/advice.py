@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure
 from qkexpr.text import short_cell, short_number
 
-FAMILIES = ("shift", "scaled", "central", "forward", "shrunk")
+FAMILIES = ("shift", "scaled", "central", "forward", "shrunk", "stretched")
 _DASHES = {"best": "-", "weighted": "--", "even": ":"}
 _REACH = 1000  # the figure goes this far to either side of the advised count
 
@@ -53,7 +53,7 @@ def plot_advice(
         ax.axvline(best["wasted_beyond"], color="0.6", linewidth=0.8, label="more shots are wasted")
     ax.set(xscale="log", xlabel="total shots of one estimate", ylabel="predicted MSE")
     ax.set_yscale("log" if table["predicted_mse"].min() > 0 else "linear")
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(edgecolor="none", framealpha=0.9, fontsize=8)
     return ax
 
 
@@ -91,6 +91,6 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
                     f" {short_number(row['mse_floor'], 2)}, so shots past"
                     f" {short_number(int(row['wasted_beyond']))} are wasted on it."
                 )
-    if best["family"] == "scaled" and float(best["rule"].partition(":")[2]) > 1:
+    if best["family"] == "scaled" and float(best["rule"].split(":")[1]) > 1:
         sentences.append("A λ above 1 undoes the device's damping, and relies on its calibration.")
     return sentences

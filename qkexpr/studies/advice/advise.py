@@ -1,6 +1,6 @@
 """Which rule, step, plan and shot count? Answered without spending a shot."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import pandas as pd
 from qiskit import QuantumCircuit
@@ -14,12 +14,12 @@ from qkexpr.estimators.tensors import resolve_tensor
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runs.request import Request
 from qkexpr.studies.advice.candidates import Adviser
-from qkexpr.studies.advice.effort import BLIND, IDEAL
+from qkexpr.studies.advice.effort import IDEAL
 from qkexpr.studies.advice.goals import MOST_SHOTS, resolve_goal
+from qkexpr.studies.advice.model import Model
 from qkexpr.studies.advice.points import resolve_region
 
 MOST_POINTS = 10_000
-WORTH_A_BIAS = 0.02  # a biased rule this close to the shift rule is left out in its favour
 
 
 def advise(
@@ -57,7 +57,7 @@ def advise(
         wrt: The parameters to differentiate by; by default all, or those that `at` leaves out.
         entries: `all`, or only the `diagonal`.
         ranges: Where random points are drawn; by default over each parameter's full period.
-        points: How many points errors are averaged over; 64, or fewer for a large circuit.
+        points: How many points errors are averaged over; up to 512, fewer for a large circuit.
         **options: `backend` (whose calibration and prices are used), `noise`, `seed`, `out`.
 
     Returns:
@@ -78,20 +78,23 @@ def advise(
     )
 
     def consider(run: Run) -> pd.DataFrame:
-        run.progress.unit, run.progress.total = "rule", 2 * len(plans) + 3
-        adviser = Adviser(tensor.target, region, goal, plans, points, run)
-        table = _best_first(list(adviser.rows()), adviser)
-        run.keep("curves", pd.concat([c.table() for c in adviser.curves], ignore_index=True))
+        run.progress.unit, run.progress.total = "rule", 2 * len(plans) + 4
+        model = Model(tensor.target, region, plans[0], points, run)
+        adviser = Adviser(model, goal, plans)
+        rows = adviser.best_first(list(adviser.rows()))
+        table = pd.DataFrame(rows).astype({"reaches_target": "boolean"})
+        curves = [curve.table() for curve in adviser.curves.values()]
+        run.keep("curves", pd.concat(curves, ignore_index=True))
         facts = {
-            "squared_size": adviser.signal,
+            "squared_size": model.signal,
             "goal": goal.name,
             "goal_value": goal.value,
-            "points": adviser.points_judged,
-            "model": adviser.effort.model,
+            "points": model.points_judged,
+            "model": model.effort.model,
             "backend": run.runner.name,
         }
         table = table.assign(**facts)
-        return table.assign(note="; ".join(_notes(table.iloc[0], adviser)))
+        return table.assign(note="; ".join(_notes(table.iloc[0], model)))
 
     arguments = tensor.arguments | region.arguments | {goal.name: goal.value}
     arguments.pop("diagonal", None)
@@ -102,28 +105,16 @@ def advise(
     return table
 
 
-def _best_first(rows: list[dict[str, Any]], adviser: Adviser) -> pd.DataFrame:
-    plain = {row["plan"]: adviser.score(row) for row in rows if row["family"] == "shift"}
-
-    def differs(row: dict[str, Any]) -> bool:
-        rivals = plain[row["plan"]], min(plain.values())
-        return all(abs(adviser.score(row) - rival) > WORTH_A_BIAS * rival for rival in rivals)
-
-    kept = [row for row in rows if row["family"] == "shift" or differs(row)]
-    kept.sort(key=adviser.order)
-    return pd.DataFrame(kept).astype({"reaches_target": "boolean"})
-
-
-def _notes(best: pd.Series, adviser: Adviser) -> list[str]:
-    notes, model = [], adviser.effort.model
-    if model == BLIND:
+def _notes(best: pd.Series, model: Model) -> list[str]:
+    notes = []
+    if model.is_blind:
         notes.append(
             "the circuit is too large to simulate, so errors are those of the shift rule if every"
             " term's bits were random, without any device bias"
         )
     else:
-        notes += filter(None, [adviser.region.sampler.note])
-    if model == IDEAL and adviser.run.runner.noisy:
+        notes += filter(None, [model.region.sampler.note])
+    if model.effort.model == IDEAL and model.run.runner.noisy:
         notes.append(f"the noise of {best['backend']} was not simulated, so its bias is left out")
     if best["goal"] == "mse" and not best["reaches_target"]:
         target = f"the target mse={best['goal_value']:g} cannot be reached"

@@ -10,11 +10,11 @@ from qkexpr.runners.devices import Device
 from qkexpr.runners.tasks import Task
 
 DEVICE, IDEAL, BLIND = "device", "ideal", "blind"
-USUAL_POINTS = 64
-_MOST_POOL, _MOST_STEP_POINTS = 4096, 8
+_MOST_POINTS, _MOST_POOL, _MOST_STEP_POINTS = 512, 8192, 32
+_ENOUGH_POINTS = 12  # up to these, a pass may take `_PATIENCE` times its usual work
 
-_PASS_WORK = 2e9  # about a second or two, for one rule at all points
-_DEVICE_PASS_WORK = 1e10
+_PASS_WORK, _DEVICE_PASS_WORK = 2.5e8, 1e9  # for one rule at all points
+_PATIENCE = 8
 _MOST_POINT_WORK = 2e10  # for one estimate at one point; past it nothing is simulated
 _STEPS_TRIED = 50
 _DENSITY_ROW_WORK = 2e5  # Aer's overhead on each circuit
@@ -51,12 +51,14 @@ def choose_effort(
             noisy = rows * (4 * len(placed.steps) * 4.0 ** len(placed.active) + _DENSITY_ROW_WORK)
             if noisy <= _MOST_POINT_WORK or points is not None:
                 model, affordable = DEVICE, min(affordable, _DEVICE_PASS_WORK / noisy)
-    count = points or _clip(affordable, 2, USUAL_POINTS)
+    enough = _clip(_PATIENCE * affordable, 2, _ENOUGH_POINTS)
+    count = points or _clip(affordable, enough, _MOST_POINTS)
     truth = states + rows * len(target.observable.weights) * size
-    step_points = _clip(_PASS_WORK / _STEPS_TRIED / ideal, 1, min(count, _MOST_STEP_POINTS))
+    patient = _PATIENCE * _PASS_WORK
+    step_points = _clip(patient / _STEPS_TRIED / ideal, 1, min(count, _MOST_STEP_POINTS))
     if _STEPS_TRIED * ideal > _MOST_POINT_WORK:
         step_points = 0
-    return Effort(model, max(count, _clip(_PASS_WORK / truth, 1, _MOST_POOL)), count, step_points)
+    return Effort(model, max(count, _clip(patient / truth, 1, _MOST_POOL)), count, step_points)
 
 
 def _clip(value: float, least: int, most: int) -> int:

@@ -104,15 +104,16 @@ class Sketch(Forecaster):
         """
         family = rules[0].family
         if family == "shift":
-            bias, variance = self._at_reference(rules)
+            bias, variance = self.at_reference(rules)
         else:
             tried = sorted((r for r in tuner._known if r.family == family), key=lambda r: r.step)
-            logs = np.log(np.maximum(self._at_reference(tried), 1e-300))
+            logs = np.log(np.maximum(self.at_reference(tried), 1e-300))
             steps, wanted = (np.log([rule.step for rule in some]) for some in (tried, rules))
             bias, variance = np.exp([np.interp(wanted, steps, own) for own in logs])
         return np.array([bias, variance * REFERENCE.count / counts])
 
-    def _at_reference(self, rules: Sequence[Rule]) -> Floats:
+    def at_reference(self, rules: Sequence[Rule]) -> Floats:
+        """(2, rules): the squared bias and the variance."""
         return np.hstack([self.errors(self.predict(rule, [REFERENCE])) for rule in rules])
 
     def _reference(self, geometry: Rule) -> Prediction:

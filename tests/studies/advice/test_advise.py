@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
+from qiskit.circuit.library import qaoa_ansatz
+from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
 import qkexpr as qx
@@ -100,6 +102,19 @@ def test_the_error_of_shrunk_is_predicted():
     row = row_of(qx.advise(*problem, total_shots=300, seed=1), "shrunk")
     mse, error = measured_mse(*problem, row, 1500, backend="statevector")
     assert abs(mse - row["predicted_mse"]) < 0.04 * mse + 3 * error
+
+
+def test_shared_parameters_may_get_another_shift():
+    ring = SparsePauliOp(["ZZII", "IZZI", "IIZZ", "ZIIZ"])
+    problem = qaoa_ansatz(ring, 2), ring
+    table = qx.advise(*problem, total_shots=7000, plan="best", ranges=(0, 4 * np.pi), seed=1)
+    assert table["family"][0] == "stretched"
+    (mse, error), (plain, plain_error) = (
+        measured_mse(*problem, row_of(table, family), 10_000, backend="statevector")
+        for family in ("stretched", "shift")
+    )
+    assert abs(mse - table["predicted_mse"][0]) < 0.02 * mse + 3 * error
+    assert mse < plain - 3 * np.hypot(error, plain_error)
 
 
 @pytest.mark.parametrize("backend", ["aer", "aer:manila"])
