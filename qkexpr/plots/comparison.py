@@ -15,7 +15,8 @@ from qkexpr.text import short_number
 _SCORES = {"kl": "KL divergence from Haar", "energy_gap": "gap to the ground energy"}
 _COSTS = {"two_qubit_gates": "two-qubit gates", "parameters": "parameters", "depth": "depth"}
 _MOST_LABELS, _LEGEND_ROWS = 12, 14
-_LEAST_GAP = 1e-9
+_LEAST_GAP = 1e-7
+_REFERENCE_LINE: dict = {"color": "0.3", "linestyle": "--", "linewidth": 0.9}
 
 
 def plot_comparison(
@@ -48,9 +49,11 @@ def plot_comparison(
         ax.plot(front[cost], front["shown"], "ko", label="Pareto front", **ring)
     if score == "kl":
         floor = rows["kl_floor"].min()
-        ax.axhline(floor, color="0.4", linestyle="--", linewidth=0.9, label="floor (Haar states)")
+        ax.axhline(floor, label="floor (Haar states)", **_REFERENCE_LINE)
+    elif rows[score].min() <= least:
+        ax.axhline(least, label="this gap or less", **_REFERENCE_LINE)
+    ax.set_ylim((least if score == "kl" else rows["shown"].min()) / 2, rows["shown"].max() * 2)
     ax.set(yscale="log", xlabel=_COSTS[cost], ylabel=_SCORES[score])
-    ax.set_ylim(rows["shown"].min() / 2 if score != "kl" else least / 1.5, None)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     _legend(ax, len(lines))
     return ax
@@ -64,9 +67,8 @@ def plot_gradient_variance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     rows = _filled(table, "gradient_variance").query("gradient_variance > 0")
     ax, by_width = axes_or_new(ax), rows["qubits"].nunique() > 1
     x = "qubits" if by_width else "two_qubit_gates"
-    depths = rows["layers"].nunique() > 1 and by_width
     names = rows["circuit"]
-    if depths and rows.duplicated(["circuit", "qubits"]).any():
+    if by_width and rows.duplicated(["circuit", "qubits"]).any():
         names = names + rows["layers"].map(_layers_text)
     rows = rows.assign(line=names).sort_values(x, kind="stable")
     lines = rows.sort_values("line", key=_natural, kind="stable").groupby("line", sort=False)
@@ -74,7 +76,10 @@ def plot_gradient_variance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         values, errors = own["gradient_variance"], own["gradient_variance_se"]
         ax.errorbar(own[x], values, errors, label=plain(name), **_style(place))
     haar = rows.groupby(x)["gradient_variance_haar"].first()
-    ax.plot(haar, "k--", marker="_", linewidth=0.9, label="2-design")
+    if by_width:
+        ax.plot(haar, label="2-design", **_REFERENCE_LINE)
+    else:
+        ax.axhline(haar.iloc[0], label="2-design", **_REFERENCE_LINE)
     ax.set(yscale="log", xlabel=_COSTS.get(x, x), ylabel="variance of a gradient entry")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     _legend(ax, len(lines))
@@ -99,23 +104,28 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     for width, rows in table.dropna(subset="rank").groupby("qubits"):
         names = rows["circuit"] + rows["layers"].map(_layers_text)
         best, ties = rows.iloc[0], (rows["rank"] == 1).sum() - 1
-        if _ranked_by(table) == "kl":
-            bound = "at least " if best["kl_saturated"] else ""
-            merit = f"is the most expressive (KL {bound}{short_number(best['kl'], 3)})"
-        else:
-            merit = (
-                f"comes nearest to the ground energy (gap {short_number(best['energy_gap'], 3)})"
-            )
         tied = f", as the cheapest of {ties + 1} that are tied" if ties else ""
-        sentences.append(f"At {width} qubits, {names.iloc[0]} {merit}{tied}.")
+        sentences.append(f"At {width} qubits, {names.iloc[0]} {_merit(best)}{tied}.")
+        if best.get("starts_at_lowest") == 1 and best["energy_gap"] and best["parameters"]:
+            sentences.append("Only one start found that energy, so more starts may find a lower.")
         if np.isfinite(shots := best.get("shots_to_resolve", np.nan)):
             sentences.append(
                 f"It has {best['two_qubit_gates']} two-qubit gates, and a typical gradient takes"
-                f" {short_number(int(shots))} shots to resolve to 10%."
+                f" about {short_number(float(f'{shots:.2g}'))} shots to resolve to 10%."
             )
         if len(front := names[rows["pareto"]]) > 1:
             sentences.append(f"Unbeaten for their cost: {name_list(front.tolist())}.")
     return sentences
+
+
+def _merit(best: pd.Series) -> str:
+    if "energy" not in best:
+        bound = "at least " if best["kl_saturated"] else ""
+        return f"is the most expressive (KL {bound}{short_number(best['kl'], 3)})"
+    if best["energy_gap"] == 0:
+        return f"reaches the ground energy, {short_number(best['ground_energy'])}"
+    lowest, gap = f"reaches the lowest energy, {short_number(best['energy'])}", best["energy_gap"]
+    return lowest if pd.isna(gap) else f"{lowest} ({short_number(gap, 3)} above the ground state)"
 
 
 def _layers_text(layers: object) -> str:

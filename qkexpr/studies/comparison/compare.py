@@ -20,7 +20,7 @@ from qkexpr.runners.devices import Device
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runners.tasks import verdict_task
 from qkexpr.runs.request import Request
-from qkexpr.studies.comparison.energy import energy_figures, energy_tie, ground_energy
+from qkexpr.studies.comparison.energy import energy_figures, energy_gap, energy_tie, ground_energy
 from qkexpr.studies.comparison.entrants import Counts, Entrant, Sources, resolve_entrants
 from qkexpr.studies.comparison.measures import Row, cost_figures, gradient_figures, metric_rank
 from qkexpr.studies.comparison.ranks import ranked
@@ -155,7 +155,8 @@ class _Scorer:
         if (width := entrant.circuit.num_qubits) not in self._ground:
             self._ground[width] = ground_energy(entrant.observable)
         row, ground = energy_figures(entrant, run.rng(3), self.starts), self._ground[width]
-        return row | {"ground_energy": ground, "energy_gap": np.maximum(row["energy"] - ground, 0)}
+        gap = energy_gap(row["energy"], ground, entrant.observable)
+        return row | {"ground_energy": ground, "energy_gap": gap}
 
 
 def _device(entrants: list[Entrant], run: Run) -> Device | None:

@@ -11,6 +11,7 @@ from qkexpr.studies.comparison.measures import Row
 MOST_MATRIX_ENTRIES = 2**23
 _MOST_DENSE_QUBITS = 7
 _TIE = 1e-6
+_ROUND_OFF = 1e-10
 _NEAR_ZERO = 0.01  # of each range; at zero itself the gradient often vanishes
 
 
@@ -30,6 +31,11 @@ def energy_figures(entrant: Entrant, rng: np.random.Generator, starts: int) -> R
     energies, _ = local_minima(problem, points)
     lowest = energies <= energies.min() + energy_tie(entrant.observable)
     return {"energy": energies.min(), "starts_at_lowest": int(lowest.sum())}
+
+
+def energy_gap(energy: float, ground: float, observable: PauliSum) -> float:
+    """Zero where the search has reached the ground state, to its own precision."""
+    return 0.0 if energy - ground < _ROUND_OFF * abs(observable.weights).sum() else energy - ground
 
 
 def ground_energy(observable: PauliSum) -> float:

@@ -19,10 +19,11 @@ def ranked(table: pd.DataFrame, energy_ties: pd.Series) -> pd.DataFrame:
             found = rows["energy"].dropna()
             ranks["energy_rank"] = _ranks(found, found, found + energy_ties[found.index])
         rank = ranks.iloc[:, -1] if ranks.shape[1] else pd.Series(np.nan, rows.index)
+        cost = rows.groupby(["two_qubit_gates", "parameters"]).ngroup()
         marks = {
             "rank": rank.astype("Int64"),
             "tied": rank.duplicated(keep=False) & rank.notna(),
-            "pareto": pareto_front(rank.to_numpy(float), rows["two_qubit_gates"].to_numpy(float)),
+            "pareto": pareto_front(rank.to_numpy(float), cost.to_numpy(float)),
         }
         parts.append(pd.concat([rows, ranks.astype("Int64")], axis=1).assign(**marks))
     order = ["qubits", "rank", "two_qubit_gates", "parameters", "depth"]

@@ -5,9 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit, qasm3
 from qiskit.circuit import Parameter, ParameterVector
-from qiskit.quantum_info import random_unitary
+from qiskit.quantum_info import SparsePauliOp, random_unitary
 
 import qkexpr as qx
+from qkexpr.circuits.observables import pauli_sum
+from qkexpr.plots.comparison import findings
+from qkexpr.studies.comparison.energy import ground_energy
 from qkexpr.studies.comparison.ranks import pareto_front
 
 SMALL = {"states": 200, "points": 20, "seed": 1}
@@ -121,6 +124,41 @@ def test_a_chain_follows_each_width():
     assert table["ground_energy"].tolist() == pytest.approx([*lowest, free_fermions])
     assert table["energy"][0] == pytest.approx(-2, abs=1e-4)
     assert table["rank"].tolist() == [1, 1, 1]
+
+
+def test_the_search_starts_once_from_the_reference_state():
+    circuit = QuantumCircuit(3)
+    for qubit, angle in enumerate(ParameterVector("t", 3)):
+        circuit.ry(angle, qubit)
+    # |000> has the energy -3.3, and |111> is a wide local minimum at -2.7.
+    terms = {"ZZI": -1, "IZZ": -1, "ZIZ": -1, "IIZ": -0.1, "IZI": -0.1, "ZII": -0.1}
+    for seed in range(6):
+        row = qx.compare(circuit, terms, starts=1, skip=ALL[:3], seed=seed).iloc[0]
+        assert (row["energy"], row["energy_gap"]) == (pytest.approx(-3.3), 0)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.sampled_from([1, 3, 8]), st.sampled_from(["IZ", "IXZ", "IXYZ"]), st.integers(0, 99))
+def test_the_ground_energy_is_the_least_eigenvalue(qubits, letters, seed):
+    rng = np.random.default_rng(seed)
+    labels = ["".join(row) for row in rng.choice(list(letters), (5, qubits))]
+    operator = SparsePauliOp([*labels, "Z" * qubits, "I" * qubits], rng.normal(size=7))
+    least = np.linalg.eigvalsh(operator.to_matrix())[0]
+    assert ground_energy(pauli_sum(operator, qubits)) == pytest.approx(least, abs=1e-8)
+
+
+def test_energies_are_ranked_without_a_ground_energy(monkeypatch):
+    monkeypatch.setattr("qkexpr.studies.comparison.energy.MOST_MATRIX_ENTRIES", 1)
+    with pytest.warns(qx.QkexprWarning, match="no ground energy"):
+        table = qx.compare(["ry", "real-amplitudes"], "ising", qubits=2, **only("energy"))
+    assert table["circuit"].tolist() == ["real-amplitudes", "ry"]
+    assert table["energy_gap"].isna().all()
+    assert "lowest energy, -2.23607." in findings({"results": table})[0]
+
+
+def test_of_tied_circuits_only_the_cheapest_is_on_the_front():
+    table = qx.compare("ry", "ZZ", layers=[2, 1], **only("energy"))
+    assert table[["layers", "rank", "pareto"]].values.tolist() == [[1, 1, True], [2, 1, False]]
 
 
 def test_costs_are_counted_after_routing_each_circuit_on_its_own():
