@@ -36,7 +36,7 @@ class Experiment:
     def run(self, name: str) -> dict[str, Any]:
         """Keywords for one measuring call, which gets the run folder `out`/runs/`name`."""
         out = self.out / "runs" / name
-        common = {"backend": self.backend, "seed": self.seed, **self.ibm}
+        common = {"backend": self.backend, "seed": self.seed, "alongside": self.out, **self.ibm}
         return common | {"out": out, "max_qpu_seconds": self._cap_for(out)}
 
     def _cap_for(self, part: Path) -> float | None:

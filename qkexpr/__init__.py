@@ -50,6 +50,7 @@ if typing.TYPE_CHECKING:
     from qkexpr.plots.optimizers import plot_landscape as plot_landscape
     from qkexpr.plots.optimizers import plot_paths as plot_paths
     from qkexpr.runners.resuming import cancel as cancel
+    from qkexpr.runners.resuming import reanalyze as reanalyze
     from qkexpr.runners.resuming import resume as resume
     from qkexpr.runners.resuming import status as status
     from qkexpr.runs.stored import load_run as load_run

@@ -37,5 +37,5 @@ def show(folder: Path, jobs: "pd.DataFrame", format: str) -> None:
         about += f", {cells['finished']:,} of {cells['total']:,} cells finished"
     if len(jobs):
         billed, cap = jobs["billed_seconds"].sum(), run.manifest["max_qpu_seconds"]
-        about += f", billed {billed:g} of at most {cap:g} QPU seconds"
+        about += f", billed {billed:g} QPU seconds so far, under a cap of {round(cap, 1):g}"
     tell(f"{about}: " + ("complete." if run.complete else f"unfinished. {how_to_resume(folder)}"))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 _TRANSPILER_SEED = 11  # fixed, so that runs with different seeds use the same qubits
-_USUAL_PAUSE = 250e-6
+USUAL_PAUSE = 250e-6
 
 
 class Device:
@@ -126,7 +126,7 @@ class Device:
 
     def shot_seconds(self, template: Template) -> float:
         """How long one shot takes, with the pause before the next."""
-        pause = getattr(self.backend, "default_rep_delay", None) or _USUAL_PAUSE
+        pause = getattr(self.backend, "default_rep_delay", None) or USUAL_PAUSE
         return pause + (self.place(template).duration() or 0.0)
 
     def record(self) -> dict[str, Any]:

@@ -17,9 +17,9 @@ from qkexpr.errors import InputError, check_choice, check_count
 from qkexpr.runners.backends import resolve_backend
 from qkexpr.runners.base import Price, Runner, Ticket
 from qkexpr.runners.progress import Progress
-from qkexpr.runners.rounds import RoundStore
+from qkexpr.runners.rounds import RoundStore, StoredRounds
 from qkexpr.runners.tasks import Readings, Round, Task
-from qkexpr.runs.request import Request
+from qkexpr.runs.request import Request, digest
 from qkexpr.runs.stored import StoredRun, load_run
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class RunOptions(TypedDict, total=False):
     wait: bool  # False raises `RunPending` in place of waiting for IBM's queue
     instance: str | None  # IBM's: a name or a CRN
     runtime_options: Mapping[str, Any] | None  # of IBM's primitive, such as twirling
+    alongside: str | PathLike[str] | None  # take the IBM device and calibration of the runs there
+
+
+class Replay(StoredRun):
+    """As `out`: take every round from this run, and write nothing."""
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Run:
     seed: int
     progress: Progress
     folder: "RunFolder | None" = None
+    rounds: RoundStore | None = None
     kept: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def rng(self, stream: int = 0) -> np.random.Generator:
@@ -89,6 +95,8 @@ def conduct(
     if options.get("dry_run"):
         return _quote(experiment, run, shots)
     out = options.get("out")
+    if isinstance(out, Replay):
+        return _replay(request, experiment, run, out)
     if not out and not (runner.remote and shots):
         return _perform(request, experiment, run, cap)
 
@@ -97,14 +105,13 @@ def conduct(
     path = Path(out) if isinstance(out, str | PathLike) else None
     named = isinstance(options.get("backend"), str | None) and options.get("noise") is None
     new = {"seed": run.seed, "backend": runner.name, "replayable": named or runner.remote}
+    new["backend_digest"] = digest(runner.identity)
     # `resume` replays a run's own request, to which another version may give another digest.
-    digest = (
-        out.manifest["digest"] if isinstance(out, StoredRun) else request.digest(runner.identity)
-    )
-    with claim(path, request, digest, seed, new, runner.remote) as folder:
+    key = out.manifest["digest"] if isinstance(out, StoredRun) else request.digest(runner.identity)
+    with claim(path, request, key, seed, new, runner.remote) as folder:
         if folder.manifest["complete"]:
             return load_run(folder.path).results
-        run.seed, run.folder = folder.manifest["seed"], folder
+        run.seed, run.folder, run.rounds = folder.manifest["seed"], folder, RoundStore(folder.path)
         if shots:
             runner.attach(folder)
         table = _perform(request, experiment, run, cap)
@@ -112,6 +119,17 @@ def conduct(
         folder.finish(table, run.kept)
     table.attrs["run"] = str(folder.path)
     return table
+
+
+def _replay(request: Request, experiment: Experiment, run: Run, stored: Replay) -> pd.DataFrame:
+    from qkexpr.runs.folder import UntouchedFolder
+
+    manifest = stored.manifest
+    if not manifest["replayable"] and digest(run.runner.identity) != manifest["backend_digest"]:
+        raise InputError(f"{stored.path} was measured on another backend, or with other noise")
+    run.rounds = StoredRounds(stored.path)
+    run.runner.attach(UntouchedFolder(stored.path, manifest))
+    return _perform(request, experiment, run, None)
 
 
 def checked_options(options: RunOptions) -> tuple[int | None, float | None]:
@@ -165,13 +183,12 @@ def _drive(steps: Steps, run: Run, cap: float | None) -> pd.DataFrame:
 
 
 def _results(tasks: Sequence[Task], ticket: Ticket, run: Run) -> Results:
-    if run.folder is None or (run.runner.repeatable and _size(tasks) > _MOST_STORED_READINGS):
+    if run.rounds is None or (run.runner.repeatable and _size(tasks) > _MOST_STORED_READINGS):
         return run.runner.run(tasks, ticket)
-    store = RoundStore(run.folder.path)
-    results = store.load(ticket.round, tasks)
+    results = run.rounds.load(ticket.round, tasks)
     if results is None:
         results = list(run.runner.run(tasks, ticket))
-        store.save(ticket.round, tasks, results)
+        run.rounds.save(ticket.round, tasks, results)
     else:
         ticket.advance(sum(task.total_shots for task in tasks))
     return iter(results)

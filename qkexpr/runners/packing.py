@@ -21,6 +21,7 @@ from qkexpr.runners.tasks import Task
 JOB_SECONDS = 2.0
 SHOT_SECONDS = 0.00035
 MOST_JOB_SHOTS = 10_000_000
+MOST_JOB_SECONDS = 10_800
 _MOST_JOB_BYTES = 50_000_000
 # Generous sizes in a request: of one angle, and of one gate once it is in a device's gate set.
 _ANGLE_BYTES, _STEP_BYTES = 11, 200
@@ -160,7 +161,7 @@ class Packing:
             else:
                 ladder = ladders.fewest_jobs(needs)
             for shots, times in ladders.copies(ladder, needs):
-                jobs = -(-int(times.sum()) // min(most_rows, self._most_shots // shots))
+                jobs = -(-int(times.sum()) // min(most_rows, max(1, self._most_shots // shots)))
                 yield _Series(shots, samples[times > 0], times[times > 0], jobs)
 
     def _bundles(self) -> list[Ints]:

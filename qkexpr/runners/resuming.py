@@ -1,17 +1,19 @@
-"""Coming back to a run folder: how it stands, finishing it, and calling its jobs off."""
+"""Coming back to a run folder: finishing it, analysing it again, and seeing to its jobs."""
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
 import qkexpr
 from qkexpr.errors import InputError, QkexprError, QkexprWarning
+from qkexpr.runs.folder import if_idle
 from qkexpr.runs.ledger import LEDGER, Ledger
-from qkexpr.runs.stored import StoredRun, load_run
+from qkexpr.runs.stored import OtherPlanError, StoredRun, load_run
 
 if TYPE_CHECKING:
     from qkexpr.runners.driver import RunOptions
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 _RESULT_OPTIONS = {"backend", "noise", "runtime_options"}  # must be checked against the run's
 _STUDY = "run_study"  # its cells on hardware each have a run folder inside its own
+Connect = Callable[[str], "Connection"]  # to the instance of that CRN
+Visit = Callable[[StoredRun, Ledger, Connect], None]
 
 
 def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.DataFrame:
@@ -41,10 +45,43 @@ def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.D
     if run.kind == _STUDY:
         given = {name: value for name, value in options.items() if value is not None}
         return getattr(qkexpr, _STUDY)(run.path, **given)
-    if not run.manifest["replayable"] and not {"backend", "noise"} & options.keys():
+    return _call_again(run, options, run.path if _RESULT_OPTIONS & options.keys() else run)
+
+
+def reanalyze(folder: str | PathLike[str], **changes: Any) -> pd.DataFrame:
+    """Work a table out again from a run's stored readings, offline. The folder stays as it is.
+
+    Args:
+        folder: A run folder, other than a study's.
+        **changes: Arguments of the call that began the run, such as `by="repeat"`, `bins=30` or
+            `rule="scaled:0.9"`. Any that need other measurements are refused. A run that was given
+            a simulator object or `noise` needs it again.
+    """
+    from qkexpr.runners.driver import Replay, RunOptions
+
+    run = load_run(folder)
+    if run.kind == _STUDY:
+        raise InputError(f"a study keeps readings only for its cells in {run.path / 'hardware'}")
+    objects = () if run.manifest["replayable"] else ("backend", "noise")
+    for name in changes:
+        if name in RunOptions.__annotations__ and name not in (*objects, "progress"):
+            raise InputError(f"reanalyze takes no {name}: the readings are those of the run")
+    try:
+        return _call_again(run, changes, Replay(run.path, run.manifest))
+    except OtherPlanError:
+        if changed := [name for name in changes if name not in RunOptions.__annotations__]:
+            raise InputError(
+                f"with this {', '.join(changed)}, the plan needs measurements that {run.path} does"
+                " not hold"
+            ) from None
+        raise
+
+
+def _call_again(run: StoredRun, changes: Mapping[str, Any], out: PathLike[str]) -> pd.DataFrame:
+    if not run.manifest["replayable"] and not {"backend", "noise"} & changes.keys():
         raise InputError(
             f"this run's backend ({run.manifest['backend']}) was given as an object; pass it"
-            " again, as in qkexpr.resume(folder, backend=..., noise=...)"
+            " again in Python, as backend= or noise="
         )
     call = getattr(qkexpr, run.kind, None)
     if not inspect.isfunction(call) or "options" not in inspect.signature(call).parameters:
@@ -53,8 +90,7 @@ def resume(folder: str | PathLike[str], **options: Unpack["RunOptions"]) -> pd.D
         "backend": run.manifest["backend"].removesuffix("+noise"),
         "runtime_options": run.manifest.get("runtime_options"),
     }
-    arguments = run.manifest["request"]["arguments"] | recorded | dict(options)
-    out = run.path if _RESULT_OPTIONS & options.keys() else run
+    arguments = run.manifest["request"]["arguments"] | recorded | dict(changes)
     return call(run.circuit, **arguments | {"out": out, "seed": run.manifest["seed"]})
 
 
@@ -70,7 +106,13 @@ def status(folder: str | PathLike[str], *, offline: bool = False) -> pd.DataFram
         `circuits`, `total_shots`, `estimated_seconds`, `billed_seconds`, `started`, `reason` and
         `tag`. It is empty for a simulator's run.
     """
-    return _job_table(load_run(folder), None if offline else _refresh)
+    run = load_run(folder)
+    try:
+        return _job_table(run, None if offline else _refresh, cache(_connect))
+    except (QkexprError, OSError) as error:
+        table = _job_table(run, None, _connect)
+        warnings.warn(f"this is the last known state: {error}", QkexprWarning, stacklevel=2)
+        return table
 
 
 def cancel(folder: str | PathLike[str]) -> pd.DataFrame:
@@ -79,41 +121,54 @@ def cancel(folder: str | PathLike[str]) -> pd.DataFrame:
     Returns:
         The table of `status`.
     """
-    return _job_table(load_run(folder), _cancel)
+    run = load_run(folder)
+    table = _job_table(run, _cancel, cache(_connect))
+    with if_idle(run.path) as idle:
+        if idle is None:
+            warnings.warn(
+                f"a process is still working on {run.path} and may send more; stop it with Ctrl-C",
+                QkexprWarning,
+                stacklevel=2,
+            )
+    return table
 
 
-def _job_table(run: StoredRun, visit: Callable[[StoredRun, Ledger], None] | None) -> pd.DataFrame:
+def _job_table(run: StoredRun, visit: Visit | None, connect: Connect) -> pd.DataFrame:
     ledger = Ledger(run.path)
     if visit is not None and ledger.orders():
-        visit(run, ledger)
+        visit(run, ledger, connect)
+        _update_manifest(run, ledger)
     cells = sorted(path.parent for path in run.path.glob(f"hardware/*/{LEDGER}"))
-    tables = [_job_table(load_run(cell), visit).assign(cell=cell.name) for cell in cells]
+    tables = [_job_table(load_run(cell), visit, connect).assign(cell=cell.name) for cell in cells]
     return pd.concat(tables, ignore_index=True) if tables else ledger.table()
 
 
-def _refresh(run: StoredRun, ledger: Ledger) -> None:
-    if run.complete and all(entry.billed_seconds is not None for entry in ledger.entries()):
-        return
-    from qkexpr.runners.ibm import tracking
-
-    try:
-        connection = _connect(run)
-        tracking.refresh_all(ledger, connection)
-        tracking.collect_bills(ledger, connection)
-    except QkexprError as error:
-        warnings.warn(f"this is the last known state: {error}", QkexprWarning, stacklevel=4)
-
-
-def _cancel(run: StoredRun, ledger: Ledger) -> None:
-    if not (run.complete and ledger.is_settled()):
+def _refresh(run: StoredRun, ledger: Ledger, connect: Connect) -> None:
+    if not (run.complete and ledger.is_billed()):
         from qkexpr.runners.ibm import tracking
 
-        tracking.cancel_all(ledger, _connect(run))
+        connection = connect(run.manifest["instance"]["crn"])
+        tracking.refresh_all(ledger, connection)
+        tracking.collect_bills(ledger, connection)
 
 
-def _connect(run: StoredRun) -> "Connection":
+def _cancel(run: StoredRun, ledger: Ledger, connect: Connect) -> None:
+    """A complete run is looked at too, for a duplicate that IBM listed only after it ended."""
+    from qkexpr.runners.ibm import tracking
+
+    tracking.cancel_all(ledger, connect(run.manifest["instance"]["crn"]))
+
+
+def _update_manifest(run: StoredRun, ledger: Ledger) -> None:
+    """Bills may come after a run has ended. An unfinished run will write its own record."""
+    if run.complete and (record := ledger.record())["jobs"] != run.manifest["jobs"]:
+        with if_idle(run.path) as folder:
+            if folder is not None:
+                folder.update(**record)
+
+
+def _connect(crn: str) -> "Connection":
     from qkexpr.runners.ibm.account import open_service
     from qkexpr.runners.ibm.connection import Connection
 
-    crn = run.manifest["instance"]["crn"]
     return Connection(open_service(crn), crn)

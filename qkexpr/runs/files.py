@@ -21,6 +21,13 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """What a killed process left half written. Only the holder of the folder's lock may."""
+    for pattern in (".*.partial", "*/.*.partial"):
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[Path]:
     """Name the file in the error of whichever library fails to read it."""

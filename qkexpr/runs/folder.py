@@ -2,11 +2,9 @@
 
 import io
 import json
-import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,15 +14,23 @@ from filelock import FileLock, Timeout
 from qiskit import qpy
 
 from qkexpr.errors import InputError, QkexprError, RunPending
-from qkexpr.runs.files import write_atomically
+from qkexpr.runs.files import remove_partial_files, write_atomically
 from qkexpr.runs.ledger import LEDGER
 from qkexpr.runs.request import Request, plain
-from qkexpr.runs.stored import CIRCUITS, FORMAT, MANIFEST, RESULTS, how_to_resume, read_manifest
+from qkexpr.runs.stored import (
+    CIRCUITS,
+    FORMAT,
+    MANIFEST,
+    RESULTS,
+    OtherPlanError,
+    how_to_resume,
+    read_manifest,
+    versions,
+)
 from qkexpr.runs.tables import write_table
 
 DEFAULT_PARENT = Path("qkexpr-runs")
-_LOCK = ".lock"
-_PACKAGES = ("qkexpr", "qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "numba", "pandas")
+_LOCK = ".qkexpr.lock"
 
 
 class RunFolder:
@@ -41,7 +47,28 @@ class RunFolder:
     def finish(self, table: pd.DataFrame, others: Mapping[str, pd.DataFrame]) -> None:
         for name, kept in {**others, RESULTS: table}.items():
             write_table(self.path, name, kept)
+        if (now := versions()) != self.manifest["versions"]:
+            self.manifest["finished_with"] = now
         self.update(tables=[RESULTS, *others], complete=True, finished=_now())
+
+
+class UntouchedFolder(RunFolder):
+    """For a replay, which takes no lock and writes nothing."""
+
+    def update(self, **entries: object) -> None:
+        pass
+
+
+@contextmanager
+def if_idle(path: Path) -> Iterator[RunFolder | None]:
+    """The folder under its lock, or None if a process is working on it."""
+    try:
+        lock = FileLock(path / _LOCK, blocking=False).acquire()
+    except Timeout:
+        yield None
+        return
+    with lock:
+        yield RunFolder(path, read_manifest(path))
 
 
 @contextmanager
@@ -78,13 +105,14 @@ def claim(
                 " choose another folder"
             )
         try:
+            remove_partial_files(place)
             if fresh:
                 manifest = _create(place, request, {"digest": digest, **new}).manifest
             yield RunFolder(place, manifest)
         except BaseException as error:
             if fresh and isinstance(error, Exception) and _holds_only_the_request(place):
                 _remove(place, made)
-            elif (place / MANIFEST).exists():
+            elif (place / MANIFEST).exists() and not isinstance(error, OtherPlanError):
                 _point_to(place, error)
             raise
 
@@ -114,9 +142,8 @@ def _create(path: Path, request: Request, entries: Mapping[str, Any]) -> RunFold
         content = io.BytesIO()
         qpy.dump(request.circuits, content)
         write_atomically(path / CIRCUITS, content.getvalue())
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
     folder = RunFolder(path, {"format": FORMAT, "complete": False, "started": _now()})
-    folder.update(**entries, versions=versions, request=request.to_json())
+    folder.update(**entries, versions=versions(), request=request.to_json())
     return folder
 
 
@@ -133,12 +160,14 @@ def _check_is_ours(path: Path) -> None:
 def _default_paths(kind: str, digest: str, seed: int | None) -> Iterator[Path]:
     """The unfinished runs of this request, and then unused folders."""
     stem = f"{kind.replace('_', '-')}-{digest[:8]}"
-    for manifest_path in sorted(DEFAULT_PARENT.glob(f"{stem}*/{MANIFEST}")):
-        manifest = read_manifest(manifest_path.parent)
+    used = sorted(path.parent for path in DEFAULT_PARENT.glob(f"{stem}*/{MANIFEST}"))
+    for path in used:
+        manifest = read_manifest(path)
         if not manifest["complete"] and _is_same(manifest, digest, seed):
-            yield manifest_path.parent
+            yield path
+    # Unused as of that same look, so that a twin begun since then is met, and not passed over.
     paths = (DEFAULT_PARENT / f"{stem}-{number}" for number in count(1))
-    yield from (path for path in paths if not (path / MANIFEST).exists())
+    yield from (path for path in paths if path not in used)
 
 
 def _is_same(manifest: Mapping[str, Any], digest: str, seed: int | None) -> bool:

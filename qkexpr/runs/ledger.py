@@ -91,9 +91,11 @@ class Ledger:
         self._execute(f"UPDATE orders SET {changes} WHERE tag = ?", [(*fields.values(), tag)])
 
     def enter(self, entry: Entry) -> None:
+        """A job that has ended stays so, whatever stale news `status` brings from its process."""
         changes = ", ".join(f"{name} = excluded.{name}" for name in Entry._fields[2:])
         statement = (
             f"INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {changes}"
+            f" WHERE excluded.status IN {ENDED} OR status NOT IN {ENDED}"
         )
         self._execute(statement, [entry])
 
@@ -107,9 +109,8 @@ class Ledger:
         with np.load(io.BytesIO(content)) as stored:
             return dict(stored)
 
-    def is_settled(self) -> bool:
-        """Whether every job that is known has ended."""
-        return all(entry.status in ENDED for entry in self.entries())
+    def is_billed(self) -> bool:
+        return all(entry.billed_seconds is not None for entry in self.entries())
 
     def sent_seconds(self) -> float:
         """The estimates of the orders that need no further job."""
@@ -124,8 +125,10 @@ class Ledger:
             order = orders[entry.tag]
             if entry.billed_seconds is not None:
                 spent += entry.billed_seconds
+            elif entry.status in ENDED and entry.status != OUT_OF_TIME:
+                spent += order.seconds
             else:
-                spent += order.seconds if entry.status in ENDED else order.most_seconds or 0.0
+                spent += order.most_seconds or 0.0
         return spent
 
     def table(self) -> pd.DataFrame:
@@ -143,6 +146,14 @@ class Ledger:
                 rest = entry.started, entry.reason, order.tag
                 rows.append((*row, order.circuits, order.shots, *seconds, *rest))
         return pd.DataFrame(rows, columns=_COLUMNS).astype({"billed_seconds": float})
+
+    def record(self) -> dict[str, Any]:
+        """Manifest entries. The total is unknown while any bill is."""
+        jobs = self.table()
+        return {
+            "jobs": jobs.astype(object).where(jobs.notna(), None).to_dict("records"),
+            "billed_seconds": float(jobs["billed_seconds"].sum()) if self.is_billed() else None,
+        }
 
     def _read(self, query: str, values: Sequence[object]) -> list[Any]:
         return self._execute(query, [values]) if self._path.exists() else []

@@ -1,9 +1,11 @@
 """Reading a run folder."""
 
 import json
+import platform
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 from operator import itemgetter
 from os import PathLike
 from pathlib import Path
@@ -12,13 +14,30 @@ from typing import Any
 import pandas as pd
 from qiskit import QuantumCircuit, qpy
 
-from qkexpr.errors import InputError
+from qkexpr.errors import InputError, QkexprError
 from qkexpr.runs.files import reading
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 CIRCUITS = "circuit.qpy"
 RESULTS = "results"
+_PACKAGES = ("qkexpr", "qiskit", "qiskit-aer", "qiskit-ibm-runtime", "numpy", "numba", "pandas")
+
+
+class OtherPlanError(QkexprError):
+    """A folder's readings or jobs are not those of the plan that is built now."""
+
+    @classmethod
+    def of(cls, folder: Path) -> "OtherPlanError":
+        then, now = read_manifest(folder)["versions"], versions()
+        changed = [name for name in _PACKAGES if name in then and then[name] != now[name]]
+        pins = " ".join(f"{name}=={then[name]}" for name in changed)
+        where = f"with {pins}" if pins else "in the installation that began it"
+        return cls(
+            f"{folder} was planned with other circuits or shots than this installation would use,"
+            f" so its counts cannot be read here. They are kept, and nothing was sent. Open it"
+            f" {where}, or start anew in another folder"
+        )
 
 
 @dataclass(frozen=True)
@@ -78,6 +97,10 @@ def load_run(folder: str | PathLike[str]) -> StoredRun:
     return StoredRun(Path(folder), read_manifest(Path(folder)))
 
 
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
 def how_to_resume(folder: Path) -> str:
     return f"To continue: qkexpr resume {shlex.quote(str(folder))}"
 
@@ -90,7 +113,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         newer = manifest["format"] > FORMAT
         if not newer:
-            itemgetter("complete", "digest", "seed", "backend", "request")(manifest)
+            itemgetter("complete", "digest", "seed", "backend", "request", "versions")(manifest)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a qkexpr manifest, or is damaged: {error}") from error
     if newer:

@@ -48,6 +48,7 @@ class Job:
     program: object = None
     result: str = ""
     cancelled: bool = False
+    slowness: float = 1.0
 
     @property
     def circuits(self):
@@ -71,8 +72,13 @@ class Job:
     def billed(self):
         if self.cancelled or self.live:
             return 0
-        completed = self.state["status"] == "Completed"
-        return ceil(1 + 0.00026 * self.shots) if completed else 1
+        if self.state.get("reason_code") == 1305:
+            return self.request["cost"]
+        return self.seconds if self.state["status"] == "Completed" else 1
+
+    @property
+    def seconds(self):
+        return ceil(self.slowness * (1 + 0.00026 * self.shots))
 
 
 class StandIn:
@@ -83,7 +89,8 @@ class StandIn:
         self.allowance = 600
         self.queue_seconds = 0.0
         self.endings = []  # states for the next jobs, in place of Completed
-        self.listing_delay = 0.0
+        self.listing_delay = self.billing_delay = 0.0
+        self.slowness = 1.0  # scales what a completed job is billed
         self.page_size, self.miscount = 200, 0
         self.faults, self.log, self.jobs, self.batches = [], [], {}, {}
         self.rate_refusals = 0
@@ -165,7 +172,9 @@ class StandIn:
                 return self._submit(instance, body)
             case "GET", ["jobs"]:
                 return self._list(instance, query)
-            case _, ["jobs", key, *rest] if key in self.jobs:
+            case _, ["jobs", key, *rest] if (
+                key in self.jobs and self.jobs[key].instance == instance
+            ):
                 return self._job(self.jobs[key], *rest)
         return 404, {}
 
@@ -181,6 +190,7 @@ class StandIn:
             devices = [
                 {"name": name, "status": {"name": "online"}, "queue_length": queue}
                 | {"qubits": executor.chip(fake).backend.num_qubits}
+                | ({"class": "mock"} if name.startswith("mock_") else {})
                 for name, (fake, queue, instances) in self.devices.items()
                 if instance in instances
             ]
@@ -201,14 +211,16 @@ class StandIn:
             self.rate_refusals += 1
             return 429, {}
         ending = self.endings.pop(0) if self.endings else {"status": "Completed"}
-        job = Job(f"job{len(self.jobs):04d}", request, instance, now, 0.0, ending)
+        job = Job(
+            f"job{len(self.jobs):04d}", request, instance, now, 0.0, ending, slowness=self.slowness
+        )
         job.program, wire = executor.decode(request["params"])
         try:
             chip = executor.chip(self.devices[request["backend"]][0])
             job.result = executor.execute(chip, job.program, wire, self._rng)
         except executor.Rejected as error:
             job.ending = {"status": "Failed", "reason": str(error)}
-        if job.billed > request.get("cost", inf):
+        if job.seconds > request.get("cost", inf):
             job.ending = {"status": "Cancelled", "reason": "Ran too long", "reason_code": 1305}
         job.due = fast_now() + self.queue_seconds
         self.jobs[job.id] = job
@@ -232,7 +244,8 @@ class StandIn:
             case "results":
                 return 200, job.result if job.state["status"] == "Completed" else ""
             case "metrics":
-                usage = {"status": "pending" if job.live else "complete"}
+                pending = job.live or fast_now() < job.created + self.billing_delay
+                usage = {"status": "pending" if pending else "complete"}
                 usage["qpu_charge_time_seconds"] = job.billed
                 return 200, {"timestamps": {"running": "2026-01-01T00:00:00Z"}, "usage": usage}
             case "cancel":

@@ -1,6 +1,7 @@
 """Each fault ends in the right table or in a clear message, with no job paid for twice."""
 
 import logging
+import threading
 from math import inf
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import qkexpr as qx
 from qkexpr import QkexprError, RunPending
 from qkexpr.cli import main
 from qkexpr.runners.ibm import connection
+from qkexpr.runners.ibm.courier import Courier
 from tests.ibm import guard
 from tests.ibm.problem import COMMAND, assert_right, gradient
 from tests.ibm.standin import DROP
@@ -79,15 +81,56 @@ def test_reading_is_tried_again(ibm, request_line, reply):
     assert len(ibm.jobs) == 1
 
 
-def test_a_service_that_falls_silent_ends_in_a_message(ibm, monkeypatch):
+@pytest.mark.parametrize("silent", ["GET /backends", "GET /jobs"])
+def test_a_service_that_falls_silent_ends_in_a_message(ibm, monkeypatch, silent):
     monkeypatch.setattr(connection, "_TIMEOUT", (5, 0.2))
     monkeypatch.setattr(connection, "_PAUSES", (1,))
-    ibm.on_request = lambda line: guard.fast_sleep(100 if line == "GET /jobs" else 0)
-    with pytest.raises(QkexprError, match="did not list jobs"):
+    awake = threading.Event()
+    ibm.on_request = lambda line: line == silent and awake.wait()
+    with pytest.raises(QkexprError, match="did not list"):
         gradient(out="run")
+    awake.set()
     monkeypatch.setattr(connection, "_TIMEOUT", (5, 60))
-    ibm.on_request = lambda line: None
+    assert_right(gradient(out="run"))
+    assert len(ibm.jobs) == 1
+
+
+@pytest.mark.parametrize("typed", ["{}\n", '"{}"', "{}x"])
+def test_a_mistyped_token_ends_in_a_message_without_it(ibm, monkeypatch, typed, capsys, caplog):
+    monkeypatch.setenv("QISKIT_IBM_TOKEN", typed.format(guard.TOKEN))
+    caplog.set_level(logging.DEBUG)
+    assert main([*COMMAND, "--max-qpu-seconds", "60"]) == 2
+    said = "".join(capsys.readouterr())
+    assert "refuses the account" in said and guard.TOKEN not in said + caplog.text
+
+
+def test_a_debug_log_holds_no_token(ibm, capsys, caplog):
+    caplog.set_level(logging.DEBUG)
+    caplog.set_level(logging.DEBUG, "qiskit_ibm_runtime")
+    ibm.fail(SUBMIT, 502, after=True)
+    assert_right(gradient())
+    said = "".join(capsys.readouterr()) + caplog.text
+    assert "/jobs" in said and not any(one in said for one in (guard.TOKEN, *ibm.access_tokens))
+
+
+def test_a_long_upload_that_was_cut_off_is_not_repeated_before_it_can_be_listed(ibm, monkeypatch):
+    def cut_off(*arguments):
+        guard.fast_sleep(70)
+        send(*arguments)
+        raise KeyboardInterrupt
+
+    send, ibm.listing_delay = Courier.send, inf
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Courier, "send", cut_off)
+        gradient(out="run")
+    looked = ibm.log.count("GET /jobs")
+
+    def list_from_the_second_look(line):
+        ibm.listing_delay = 0 if ibm.log.count("GET /jobs") > looked + 1 else inf
+
+    ibm.on_request = list_from_the_second_look
     assert_right(qx.resume("run"))
+    assert len(ibm.jobs) == 1
 
 
 def test_an_expired_access_token_is_renewed(ibm):
@@ -175,8 +218,11 @@ def test_a_job_cancelled_while_we_wait_is_not_sent_again_unasked(ibm, three_jobs
     assert tags(ibm)[3:] == [tags(ibm)[0]]
 
 
-def test_a_job_that_ran_out_of_time_is_not_sent_again_unasked(ibm):
-    ibm.endings = [{"status": "Cancelled", "reason": "Ran too long", "reason_code": 1305}]
+@pytest.mark.parametrize(
+    "state", [{"status": "Cancelled", "reason_code": 1305}, {"status": "Cancelled - Ran too long"}]
+)
+def test_a_job_that_ran_out_of_time_is_not_sent_again_unasked(ibm, state):
+    ibm.endings = [state]
     with pytest.raises(QkexprError, match="out of time"):
         gradient()
     assert len(ibm.jobs) == 1

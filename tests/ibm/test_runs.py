@@ -3,18 +3,23 @@
 import json
 import threading
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from qiskit import qpy
+from qiskit.quantum_info import Statevector
 from qiskit_ibm_runtime import Batch, Estimator, QiskitRuntimeService, Sampler
 
 import qkexpr as qx
 from qkexpr import InputError, QkexprError, RunPending
 from qkexpr.cli import main
 from qkexpr.errors import QkexprWarning
+from qkexpr.runners.devices import Device
 from qkexpr.runners.ibm.site import forget_devices
+from qkexpr.runs.ledger import Ledger
 from tests.ibm import executor
 from tests.ibm.problem import AT, CIRCUIT, COMMAND, OBSERVABLE, assert_right, gradient, on_aer
 from tests.ibm.standin import FREE, PAID
@@ -50,17 +55,18 @@ def test_the_record_is_whole_and_nothing_is_mitigated(ibm, backend):
     ("backend", "asked", "growth"),
     [
         ("ibm", {"twirling": {"enable_gates": True}}, 1),
-        ("ibm", {"dynamical_decoupling": {"enable": False}, "execution": {"rep_delay": 2e-4}}, 1),
+        ("ibm", {"dynamical_decoupling": {"enable": True}, "execution": {"rep_delay": 2e-4}}, 1),
         ("ibm-estimator", {"resilience_level": 1}, 1.01),
         ("ibm-estimator", {"resilience": {"zne_mitigation": True}}, 3),
     ],
 )
 def test_mitigation_is_priced_recorded_and_resumed(ibm, backend, asked, growth):
     options = {"backend": backend, "runtime_options": asked, "shots": 2000}
-    price = gradient(**options, dry_run=True)
-    folder = leave_queued(ibm, **options)
-    ibm.release()
-    table = qx.resume(folder)
+    with pytest.warns(QkexprWarning, match="leave out mitigation") if growth > 1 else nullcontext():
+        price = gradient(**options, dry_run=True)
+        folder = leave_queued(ibm, **options)
+        ibm.release()
+        table = qx.resume(folder)
     assert tuple(price.iloc[0, :3]) == ibm.received
     assert table["total_shots"][0] == ibm.received[1] >= growth * 16_000
     assert np.abs(table["value"] - on_aer()).max() < 0.25
@@ -70,6 +76,15 @@ def test_mitigation_is_priced_recorded_and_resumed(ibm, backend, asked, growth):
 def test_wrong_options_are_refused(ibm):
     with pytest.raises(InputError, match=r"twirling\.enable_gate"):
         gradient(runtime_options={"twirling": {"enable_gate": True}})
+    with pytest.raises(InputError, match="environment cannot be set"):
+        gradient(runtime_options={"environment": {"private": True}})
+    with pytest.raises(InputError, match="override the plan's shots"):
+        gradient(
+            runtime_options={"twirling": {"num_randomizations": 2, "shots_per_randomization": 5}}
+        )
+    backend = QiskitRuntimeService(instance=FREE).backend("ibm_manila")
+    with pytest.raises(InputError, match="private job"):
+        gradient(Sampler(backend, {"environment": {"private": True}}))
     with pytest.raises(InputError, match="IBM's backends only"):
         gradient("aer", instance="free")
     with pytest.raises(InputError, match="did you mean 'ibm_manila'"):
@@ -140,7 +155,7 @@ def test_a_second_process_cannot_submit_but_can_cancel(ibm):
             gradient()
         errors.append(str(error.value))
 
-    with warnings.catch_warnings():  # which threads would leave in disorder
+    with warnings.catch_warnings(action="ignore"):  # which threads would leave in disorder
         waiting = threading.Thread(target=wait, daemon=True)
         waiting.start()
         assert queued.wait(60)
@@ -166,6 +181,54 @@ def test_a_run_keeps_its_device_and_calibration(ibm):
     assert set(table["backend"]) == {"ibm:ibm_manila"} and len(ibm.jobs) == 1
 
 
+def test_a_run_keeps_its_layout_when_the_transpiler_changes_its_mind(ibm, three_jobs, monkeypatch):
+    def busy_qubits(job):
+        circuit = job.program.items[0].circuit
+        return {circuit.find_bit(one.qubits[0]).index for one in circuit.data if one.name == "sx"}
+
+    folder = leave_queued(ibm)
+    (layout,) = qx.load_run(folder).manifest["layout"]
+    qx.cancel(folder)
+    ibm.release()
+    elsewhere = [0, 1] if 4 in layout["initial"] else [3, 4]
+    settings = Device._settings
+    monkeypatch.setattr(Device, "_settings", lambda device, _: settings(device, elsewhere))
+    assert_right(qx.resume(folder))
+    assert all(busy_qubits(job) == set(layout["initial"]) for job in ibm.jobs.values())
+    assert qx.load_run(folder).manifest["layout"] == [layout]
+
+
+def test_runs_alongside_share_a_device_in_any_process(ibm):
+    gradient(out="first")
+    ibm.devices["ibm_idle"] = ("FakeLimaV2", 0, (FREE,))
+    for options in ({"alongside": "first"}, {}):
+        forget_devices()
+        gradient(**options)
+    assert [job.request["backend"] for job in ibm.jobs.values()][1:] == ["ibm_manila", "ibm_idle"]
+
+
+def test_a_late_bill_is_unknown_until_status_records_it(ibm):
+    ibm.billing_delay = float("inf")
+    gradient(out="run")
+    assert qx.load_run("run").manifest["billed_seconds"] is None
+    ibm.billing_delay = 0
+    qx.status("run")
+    assert qx.load_run("run").manifest["billed_seconds"] == 4
+
+
+def test_the_ledger_says_what_each_stored_row_ran(ibm):
+    gradient(out="run")
+    (order,) = (ledger := Ledger(Path("run"))).orders()
+    raw, device = ledger.result(order.tag), executor.chip("FakeManilaV2")
+    assert {str(raw[f"{pub}.basis"]) for pub in "01"} == {"ZZ", "XI"}
+    pub = "0" if raw["0.basis"] == "ZZ" else "1"
+    for angles, shots in zip(raw[f"{pub}.angles"], raw[pub], strict=True):
+        ideal = Statevector(CIRCUIT.assign_parameters(angles)).probabilities()
+        assert np.abs(np.bincount(shots[:, 0], minlength=4) / len(shots) - ideal).max() < 0.16
+    with Path("run", str(raw[f"{pub}.circuit"])).open("rb") as file:
+        device.check(*qpy.load(file))
+
+
 def test_a_circuit_that_the_device_has_stopped_supporting_is_not_sent(ibm, monkeypatch):
     folder = leave_queued(ibm)
     qx.cancel(folder)
@@ -189,6 +252,10 @@ def test_stored_counts_are_analysed_again_offline(ibm, monkeypatch):
     with pytest.warns(QkexprWarning, match="last known state"):
         assert qx.status("run")["stored"].all()
     pd.testing.assert_frame_equal(qx.resume("run"), table)
+    pd.testing.assert_frame_equal(qx.reanalyze("run"), table)
+    assert qx.reanalyze("run", rule="scaled:0.5")["value"].tolist() == list(table["value"] / 2)
+    with pytest.raises(InputError, match="with this shots, the plan needs measurements"):
+        qx.reanalyze("run", shots=2000)
     assert main(["report", "run"]) == main(["status", "run"]) == 0
     assert not ibm.log
 

@@ -1,10 +1,13 @@
 """Priced before it runs: dry runs, the cap, the allowance, the prompt and paid instances."""
 
 import io
+import os
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from qiskit_ibm_runtime import QiskitRuntimeService
 
 import qkexpr as qx
 from qkexpr import InputError, QkexprError, RunPending
@@ -86,6 +89,36 @@ def test_the_cap_is_shared_out_among_the_jobs(ibm, three_jobs):
     assert 18 <= sum(limits) <= 20 and min(limits) >= 3
 
 
+def test_limits_in_whole_seconds_do_not_add_up_past_the_cap(ibm, monkeypatch):
+    monkeypatch.setattr(runner, "MOST_JOB_SHOTS", 200)
+    ibm.hold()
+    with pytest.raises(RunPending):  # four jobs of 2.07 seconds, each of which needs a limit of 3
+        gradient(shots=100, max_qpu_seconds=9, wait=False, out="run")
+    assert [job.request["cost"] for job in ibm.jobs.values()] == [3, 3, 3]
+    ibm.release()
+    assert len(qx.resume("run")) == 4 and len(ibm.jobs) == 4
+
+
+def test_a_job_stopped_at_its_limit_is_sent_again_only_with_more_time(ibm):
+    ibm.slowness = 2.5  # the job takes 8 seconds, where 4.8 were estimated
+    with pytest.raises(QkexprError, match="out of time"):
+        gradient(out="run", max_qpu_seconds=6)
+    with pytest.raises(InputError, match=r"about 9\.0 QPU seconds on top of 6\.0"):
+        qx.resume("run", max_qpu_seconds=12)
+    assert_right(qx.resume("run", max_qpu_seconds=15))
+    assert [job.billed for job in ibm.jobs.values()] == [6, 8]
+
+
+def test_slow_shots_are_priced_and_split_below_the_longest_job(ibm):
+    slow = CIRCUIT.copy()
+    slow.delay(4, 0, "ms")
+    size = {"total_shots": 8_000_000, "backend": "ibm", "dry_run": True}
+    price = qx.derivatives(slow, "ZZ", AT, **size).iloc[0]
+    assert price["qpu_seconds"] > 8_000_000 * 0.004 and price["qpu_seconds"] / price["jobs"] < 6000
+    paused = gradient(dry_run=True, runtime_options={"execution": {"rep_delay": 5e-4}})
+    assert paused.loc[0, "qpu_seconds"] == pytest.approx(4.8 + 8000 * 2.5e-4)
+
+
 def test_the_cap_holds_across_resumes(ibm):
     ibm.endings = [{"status": "Failed"}] * 2  # each is billed one second
     with pytest.raises(QkexprError, match="failed"):
@@ -138,6 +171,33 @@ def test_a_paid_instance_is_used_only_when_named(ibm, monkeypatch):
     monkeypatch.setenv("QISKIT_IBM_INSTANCE", PAID)
     gradient()
     assert [job.instance for job in ibm.jobs.values()] == [PAID] * 2
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_job_goes_once_to_the_named_instance_when_several_have_the_device(ibm, given):
+    backend = "ibm"
+    if given:
+        backend = QiskitRuntimeService(instance="auto").backend("ibm_manila", instance=PAID)
+    ibm.fail("POST /jobs", 502, after=True)
+    assert_right(gradient(backend, instance="paid"))
+    assert [job.instance for job in ibm.jobs.values()] == [PAID]
+
+
+@pytest.mark.parametrize("saved", [{}, {"plans_preference": ["paid", "free"]}])
+def test_a_saved_account_is_used_on_its_free_instance(ibm, saved):
+    account = {"channel": "ibm_quantum_platform", "is_default_account": True, **saved}
+    account |= {"token": os.environ.pop("QISKIT_IBM_TOKEN"), "url": os.environ["QISKIT_IBM_URL"]}
+    read = "qiskit_ibm_runtime.accounts.management.read_config"
+    with mock.patch(read, lambda filename, name=None: {"mine": account}):
+        assert_right(gradient())
+    assert [job.instance for job in ibm.jobs.values()] == [FREE]
+
+
+def test_a_mock_device_is_never_used(ibm):
+    ibm.devices["mock_manila"] = ("FakeManilaV2", 0, (FREE,))
+    with pytest.raises(InputError, match="unknown device"):
+        gradient("ibm:mock_manila")
+    assert qx.load_run(gradient().attrs["run"]).manifest["device"] == "ibm_manila"
 
 
 def test_a_dry_run_needs_no_account(ibm, monkeypatch):

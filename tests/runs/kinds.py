@@ -1,6 +1,7 @@
 """A small call of every kind that writes a run folder."""
 
 import json
+from pathlib import Path
 
 import pandas as pd
 from qiskit import QuantumCircuit
@@ -32,6 +33,8 @@ CALLS = {
     "compare": lambda **o: qx.compare(
         [CIRCUIT, "sim2"], OBSERVABLE, qubits=2, states=50, points=10, starts=1, **o
     ),
+    "landscape": lambda **o: qx.landscape(CIRCUIT, OBSERVABLE, points=3, shots=50, **SOME, **o),
+    "cost_and_gradient": lambda **o: qx.cost_and_gradient(*PROBLEM, shots=100, **o),
     "minimize": lambda **o: qx.minimize(*PROBLEM, steps=3, shots=100, runs=2, **o),
 }
 # The same kinds with arguments of other shapes.
@@ -48,6 +51,10 @@ VARIANTS = {
     "haar": lambda **o: qx.expressibility("haar", qubits=2, states=50, **o),
     "advice for any point": lambda **o: qx.advise(CIRCUIT, OBSERVABLE, mse=0.1, points=3, **o),
 }
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def reopen(folder):

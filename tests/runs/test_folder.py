@@ -13,7 +13,7 @@ import qkexpr as qx
 from qkexpr import InputError, QkexprError
 from qkexpr.runners.drawing import DrawingRunner
 from qkexpr.runs.tables import to_csv
-from tests.runs.kinds import reopen
+from tests.runs.kinds import contents, reopen
 
 
 @pytest.fixture(autouse=True)
@@ -25,10 +25,6 @@ def gradient(**options):
     """Builds its circuit anew each time, with parameters that equal no earlier ones."""
     circuit = qx.ansatz("real-amplitudes", 2)
     return qx.derivatives(circuit, "ZZ", [0.1, 0.7, 1.2, 2.0], **{"shots": 100} | options)
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def test_the_same_request_does_nothing_once_complete(monkeypatch):
@@ -69,7 +65,7 @@ def test_without_a_path_an_unfinished_run_is_continued_and_a_finished_one_is_not
 def test_a_folder_in_use_is_refused_if_named_and_passed_over_if_not():
     first = Path(gradient(out=True).attrs["run"])
     reopen(first)
-    with FileLock(first / ".lock"):
+    with FileLock(first / ".qkexpr.lock"):
         with pytest.raises(QkexprError, match="another process"):
             gradient(out=first)
         assert gradient(out=True).attrs["run"] != str(first)

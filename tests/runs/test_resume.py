@@ -1,5 +1,6 @@
 import inspect
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -7,10 +8,12 @@ from qiskit.primitives import StatevectorSampler
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 import qkexpr as qx
-from qkexpr import InputError
+from qkexpr import InputError, QkexprError
+from qkexpr.circuits.template import Step, template_of
 from qkexpr.cli import main
+from qkexpr.runners import driver
 from qkexpr.runners.drawing import DrawingRunner
-from tests.runs.kinds import CALLS, VARIANTS, reopen
+from tests.runs.kinds import CALLS, VARIANTS, contents, reopen
 
 
 def test_every_kind_has_a_call_here():
@@ -25,8 +28,58 @@ def test_a_run_is_replayed_from_its_folder_alone(name, tmp_path):
     table = (CALLS | VARIANTS)[name](out=tmp_path)
     stored = qx.load_run(tmp_path).results
     pd.testing.assert_frame_equal(stored, table)
+    pd.testing.assert_frame_equal(qx.reanalyze(tmp_path), table)
     reopen(tmp_path)
     pd.testing.assert_frame_equal(qx.resume(tmp_path), table)
+
+
+def test_a_run_is_analysed_another_way_without_measuring_or_writing(tmp_path, monkeypatch):
+    CALLS["error_study"](out=tmp_path, seed=2)
+    expected, before = CALLS["error_study"](by="repeat", seed=2), contents(tmp_path)
+    monkeypatch.setattr(DrawingRunner, "run", None)
+    pd.testing.assert_frame_equal(qx.reanalyze(tmp_path, by="repeat"), expected)
+    for change in ({"repeats": 6}, {"at": [0.4, 1.1, 2.001]}, {"rules": ["central:0.1"]}):
+        with pytest.raises(InputError, match="needs measurements"):
+            qx.reanalyze(tmp_path, **change)
+    with pytest.raises(InputError, match="takes no backend"):
+        qx.reanalyze(tmp_path, backend="aer:manila")
+    assert contents(tmp_path) == before
+
+
+def other_gate(task):
+    steps = (Step("x", (0,)), *task.template.steps)
+    return replace(task, template=template_of(task.template.qubits, task.template.columns, steps))
+
+
+def other_weights(task):
+    (draw,) = task.draws
+    scores = draw.scores._replace(weights=2 * draw.scores.weights)
+    return replace(task, draws=[draw._replace(scores=scores)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("derivatives", other_gate),
+        ("derivatives", other_weights),
+        ("derivatives", lambda task: replace(task, offsets=-task.offsets)),
+        ("fidelities", lambda task: replace(task, verdict=lambda bits: ~task.verdict(bits))),
+    ],
+)
+def test_a_release_that_plans_otherwise_refuses_the_readings(kind, change, tmp_path, monkeypatch):
+    CALLS[kind](out=tmp_path)
+    reopen(tmp_path)
+    manifest = qx.load_run(tmp_path).manifest
+    manifest["versions"]["qkexpr"] = "0.0.1"
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    results = driver._results
+    monkeypatch.setattr(driver, "_results", lambda ts, *rest: results([*map(change, ts)], *rest))
+    for again in (qx.resume, qx.reanalyze):
+        with pytest.raises(QkexprError, match=r"with qkexpr==0\.0\.1, or start anew"):
+            again(tmp_path)
+    monkeypatch.undo()
+    qx.resume(tmp_path)
+    assert qx.load_run(tmp_path).manifest["finished_with"]["qkexpr"] == qx.__version__
 
 
 def test_an_interrupted_optimiser_repeats_no_round(tmp_path, monkeypatch, capsys):
@@ -63,6 +116,9 @@ def test_objects_must_be_passed_again(given, tmp_path):
     reopen(tmp_path)
     with pytest.raises(InputError, match="pass it again"):
         qx.resume(tmp_path)
+    with pytest.raises(InputError, match="another backend"):
+        qx.reanalyze(tmp_path, backend="statevector")
+    pd.testing.assert_frame_equal(qx.reanalyze(tmp_path, **given()), table)
     pd.testing.assert_frame_equal(qx.resume(tmp_path, **given()), table)
 
 

@@ -8,7 +8,7 @@ from qiskit_ibm_runtime.accounts import AccountNotFoundError
 from requests import RequestException
 
 from qkexpr.errors import InputError, name_list, unknown_name
-from qkexpr.runners.ibm.connection import Connection, ServiceError
+from qkexpr.runners.ibm.connection import Connection, Service, ServiceError, preferred_instances
 
 _FREE = ("free", "trial")
 _HOW_TO_NAME = "name it with instance= or --instance"
@@ -25,13 +25,13 @@ def open_service(instance: str | None = None) -> QiskitRuntimeService:
     """The client on the account from the environment, or else the saved one."""
     try:
         # "auto" keeps the account's own instance, and silences the client's advice.
-        return QiskitRuntimeService(instance=instance or "auto")
+        return Service(instance=instance or "auto")
     except AccountNotFoundError:
         raise InputError(
             "there is no IBM account: set QISKIT_IBM_TOKEN, or save one with"
             " QiskitRuntimeService.save_account(token=...)"
         ) from None
-    except (QiskitError, RequestException) as error:
+    except (QiskitError, RequestException, ValueError) as error:
         # Only the client's own summary: what it wraps may quote the token.
         said = error.message if isinstance(error, QiskitError) else type(error).__name__
         raise ServiceError(
@@ -79,6 +79,8 @@ def _allowed(
         return meant
     default = (service.active_account() or {}).get("instance")
     allowed = [one for one in known if one["crn"] == default]
+    if not allowed and within is None and (preferred := preferred_instances(service)):
+        known = [one for one in known if one["crn"] in preferred]
     allowed = allowed or [one for one in known if one["pricing_type"] in _FREE]
     if not allowed:
         paid = name_list([one["name"] for one in known])

@@ -30,7 +30,7 @@ T = TypeVar("T")
 _PAUSES = (1, 2, 4, 8, 15, 30, 60, 60)  # between tries of a request that changes nothing
 _TIMEOUT = (10.0, 120.0)  # to connect, and of silence
 _PAGE, _MOST_PAGES = 50, 20
-_STATUSES = {"completed": ledger.DONE}
+_STATUSES = {"completed": ledger.DONE, "cancelled - ran too long": ledger.OUT_OF_TIME}
 _OUT_OF_TIME_CODE = 1305
 BAD_REQUEST, UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_MANY = 400, 401, 404, 409, 429
 
@@ -59,10 +59,26 @@ class _Adapter(HTTPAdapter):
         return super().send(request, *args, **options)
 
 
+class Service(QiskitRuntimeService):
+    """Lists no devices when it is made: the stock client would wait for them without limit."""
+
+    def _discover_backends_from_instance(self, instance: str) -> list:
+        return []
+
+
+def preferred_instances(service: QiskitRuntimeService) -> set[str]:
+    """The CRNs that the saved account's region, tags and plans leave; none if it names one."""
+    return {group["crn"] for group in service._backend_instance_groups}
+
+
+def instance_of(backend: IBMBackend) -> str:
+    return backend._instance
+
+
 class Connection:
     def __init__(self, service: QiskitRuntimeService, instance: str):
         self.instance = instance
-        self._token = (service.active_account() or {}).get("token")
+        self._token = (service.active_account() or {}).get("token", "").strip()
         self._service = copy.copy(service)  # it may be the user's own
         self._client = self._service._create_new_cloud_api_client(instance)
         self._service._api_clients = {instance: self._client}
@@ -72,7 +88,9 @@ class Connection:
             self._client._session.mount(scheme, _Adapter())
 
     def devices(self) -> list[dict[str, Any]]:
-        return self._ask("list its devices", self._client.list_backends)
+        """Without IBM's mock devices, whose results are random."""
+        listed = self._ask("list its devices", self._client.list_backends)
+        return [device for device in listed if device.get("class") != "mock"]
 
     def snapshot(self, device: str, calibration: str | None) -> Snapshot:
         def fetch() -> Snapshot:
@@ -86,7 +104,11 @@ class Connection:
         return self._ask(f"describe {device}", fetch)
 
     def backend(self, snapshot: Snapshot) -> IBMBackend:
-        return snapshot.backend(self._service, self._client, self.instance)
+        backend = snapshot.backend(self._service, self._client, self.instance)
+        # The client looks a job's device up again by name, and would send the job to the first
+        # instance that has it: perhaps a paid one, and one on which we would never find the job.
+        self._service.backend = lambda *_, **__: backend
+        return backend
 
     def seconds_left(self) -> float | None:
         """Of the instance's allowance, if it has one."""
@@ -181,7 +203,7 @@ class Connection:
     def _clean(self, text: object) -> str:
         """The service's words, short and without any token that they may echo."""
         text = str(text).replace(self._token, "***") if self._token else str(text)
-        return printable(re.sub(r"Bearer [\w.\-]+", "Bearer ***", text))[:400]
+        return printable(re.sub(r"(Bearer|apikey) [\w.\-]+", r"\1 ***", text))[:400]
 
 
 def _status_code(error: BaseException | None) -> int | None:

@@ -17,7 +17,8 @@ from qkexpr.runners.devices import Device
 from qkexpr.runners.ibm import options as runtime_options
 from qkexpr.runners.ibm.connection import ServiceError
 from qkexpr.runners.ibm.site import Site, forget_devices
-from qkexpr.runners.packing import JOB_SECONDS, Job, shot_seconds
+from qkexpr.runners.ibm.transpiled import file_of
+from qkexpr.runners.packing import JOB_SECONDS, Job, Timed, shot_seconds
 from qkexpr.runners.primitives.estimated import Estimated, precision
 from qkexpr.runners.primitives.exchange import Exchange, Raw
 from qkexpr.runners.rounds import fingerprint
@@ -29,9 +30,15 @@ _LONGEST_FREE_BATCH = 300.0
 
 class Courier:
     def __init__(
-        self, exchange: Exchange, options: runtime_options.Options, device: Device, site: Site
+        self,
+        exchange: Exchange,
+        options: runtime_options.Options,
+        device: Device,
+        timing: Timed | None,
+        site: Site,
     ):
         self._exchange, self._options, self._device, self._site = exchange, options, device, site
+        self._timing = timing
         self._estimator = isinstance(exchange, Estimated)
         self.jobs = list(exchange.packing.jobs())
         self.prices = list(map(self._price, self.jobs))
@@ -51,8 +58,7 @@ class Courier:
     def _price(self, job: Job) -> Price:
         settings = self._exchange.packing.settings
         rows = np.array([len(pub.samples) for pub in job.pubs])
-        device = None if self._device.backend is None else self._device
-        durations = [shot_seconds(settings[pub.setting].template, device) for pub in job.pubs]
+        durations = [shot_seconds(settings[pub.setting].template, self._timing) for pub in job.pubs]
         circuits, shots = int(rows.sum()), job.total_shots
         if runtime_options.adds_circuits(self._options):
             circuits, shots = self._with_mitigation(job)
@@ -112,7 +118,13 @@ class Courier:
     def read(self, order: Order, result: Any) -> Raw:
         job = self.jobs[order.place]
         really_ran = np.array(job.shots * order.shots / job.total_shots)
-        raw = self._exchange.raw(job, result)
+        raw = dict(self._exchange.raw(job, result))
+        # What ran is kept beside what came back, so that the counts mean something without a plan.
+        for number, pub in enumerate(job.pubs):
+            template, basis = self._exchange.packing.settings[pub.setting]
+            raw[f"{number}.circuit"] = np.array(file_of(template))
+            raw[f"{number}.basis"] = np.array("".join("IXYZ"[code] for code in basis[::-1]))
+            raw[f"{number}.angles"] = self._exchange.packing.angles(pub)
         return {**raw, "shots": np.maximum(raw["shots"], really_ran)}
 
 

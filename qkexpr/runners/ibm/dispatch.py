@@ -13,6 +13,7 @@ from qkexpr.runners.primitives.exchange import Raw, ResultError
 from qkexpr.runs.ledger import (
     DONE,
     FAILED,
+    OUT_OF_TIME,
     QUEUED,
     RUNNING,
     UNREADABLE,
@@ -23,9 +24,10 @@ from qkexpr.runs.ledger import (
 
 JOBS_A_MINUTE = 5
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0  # between looks at the jobs
-_GRACE = 30.0  # how long a job whose submission got no answer may take to be listed
+_GRACE = 60.0  # how long a job whose submission got no answer may take to be listed
 _STRANGE_SECONDS = 300.0  # how long a status that we do not know is waited out
 _MOST_TRIES = 5  # to send an order, or to read its result
+_MORE_TIME = 1.5  # for an order whose job was stopped at its limit
 _MOST_RUNS = 2  # of one order, by one process
 _GIVE_UP = "`qkexpr cancel` gives it up, so that it is sent anew"
 
@@ -49,6 +51,9 @@ class Dispatch:
         self._followed: dict[str, list[str]] = {}  # for each tag, the jobs that we waited for
         self._failures: Counter[tuple[str, str]] = Counter()
         self._strange_since: dict[str, float] = {}
+        self._doubted_since: dict[str, float] = {}
+        self._deferred = False  # until live jobs give back what they do not use of the cap
+        self._news = ""
         self._troubles: dict[str, str] = {}  # why each order was given up
 
     def finish(self, wait: bool) -> None:
@@ -58,20 +63,30 @@ class Dispatch:
             jobs = [self._follow(order) for order in orders]
             unsent = [o for o, job in zip(orders, jobs, strict=True) if job is None]
             # Once one order is in trouble, results are still collected but nothing more is spent.
-            if unsent and not self._troubles and self._send(unsent, wait and any(jobs)):
+            if unsent and not self._troubles and self._send(unsent, any(jobs)):
                 pause = _FIRST_PAUSE
                 continue
             waiting = {o.tag for o, job in zip(orders, jobs, strict=True) if job}
             waiting &= {order.tag for order in self._open_orders()}
             if self._troubles and not (waiting and wait):
                 break
-            if waiting and not unsent and not wait:
-                raise RunPending(f"Waiting for IBM: {len(waiting)} of the run's jobs")
+            if waiting and not wait and (not unsent or self._deferred):
+                raise RunPending(f"Waiting for IBM: {len(waiting) + len(unsent)} of the run's jobs")
             if waiting or unsent:
+                self._report(
+                    [job.status for job in jobs if job and job.tag in waiting], len(unsent)
+                )
                 clock.sleep(pause)
                 pause = min(1.5 * pause, _LONGEST_PAUSE)
         if self._troubles:
             raise QkexprError("\n".join(self._troubles.values()))
+
+    def _report(self, statuses: list[str], unsent: int) -> None:
+        counts = Counter([*statuses, *["still to send"] * unsent])
+        news = ", ".join(f"{count} {status}" for status, count in counts.items())
+        if news != self._news:
+            self._say(f"Waiting on jobs: {news}. Ctrl-C loses nothing.")
+        self._news = news
 
     def _open_orders(self) -> list[Order]:
         orders = self._ledger.orders(self._round)
@@ -140,30 +155,46 @@ class Dispatch:
         """Send those that are due, as far as IBM's rate allows. Says whether any was tried."""
         tags = {order.tag for order in unsent}
         unsent = [order for order in self._ledger.orders(self._round) if order.tag in tags]
-        due = [o for o in unsent if not (o.unanswered and _is_recent(o.sent, _GRACE))]
+        due = [order for order in unsent if not self._in_doubt(order)]
+        self._deferred = False
         if not due or not self._within_rate():
             return False
         tracking.collect_bills(self._ledger, self._connection)
+        seconds = list(map(self._seconds, due))
         try:
-            self._approve(sum(order.seconds for order in due))
+            self._approve(sum(seconds))
         except OverCapError:
-            if may_defer:
-                return False  # live jobs will give back what they do not use of the cap
-            raise
+            if not may_defer:
+                raise
+            self._deferred = True
+            return False
         self._courier.open_batch(due)
-        for order in due:
-            if not self._within_rate() or not self._submit(order):
+        for place, order in enumerate(due):
+            most = self._spending.limit(seconds[place], sum(seconds[place:]))
+            if most is None or not self._within_rate() or not self._submit(order, most):
                 return True
         if len(due) == len(unsent):
             self._courier.close_batch()
         return True
 
+    def _in_doubt(self, order: Order) -> bool:
+        """Timed from our first look, since a process may have been killed after a long upload."""
+        if not order.unanswered:
+            return False
+        return clock.now() - self._doubted_since.setdefault(order.tag, clock.now()) < _GRACE
+
+    def _seconds(self, order: Order) -> float:
+        """Sent again under the limit that stopped it, a job would only be billed again."""
+        stopped = [job for job in self._ledger.entries(order.tag) if job.status == OUT_OF_TIME]
+        used = (job.billed_seconds or order.most_seconds or 0.0 for job in stopped)
+        return max(order.seconds, _MORE_TIME * max(used, default=0.0))
+
     def _within_rate(self) -> bool:
         times = {*_recent_submissions, *(order.sent for order in self._ledger.orders())}
         return sum(_is_recent(time, 60) for time in times) < JOBS_A_MINUTE
 
-    def _submit(self, order: Order) -> bool:
-        most = self._spending.limit(order.seconds)
+    def _submit(self, order: Order, most: int) -> bool:
+        self._doubted_since.pop(order.tag, None)
         self._ledger.amend(order.tag, sent=clock.now(), unanswered=True, most_seconds=most)
         try:
             id = self._courier.send(order, most)

@@ -25,6 +25,16 @@ def parse(asked: Mapping[str, Any], estimator: bool) -> Options:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"the Runtime option {where} is wrong: {first['msg']}") from None
+    if ours := sorted(_OURS & asked.keys()):
+        raise InputError(f"the Runtime option {ours[0]} cannot be set: a run decides it itself")
+    if "auto" not in (
+        options.twirling.num_randomizations,
+        options.twirling.shots_per_randomization,
+    ):
+        raise InputError(
+            "twirling.num_randomizations and twirling.shots_per_randomization would together"
+            " override the plan's shots; set one at most"
+        )
     if estimator:
         options = finalize_estimator_options(unmitigated_unless_asked(options))
         if options.resilience.pec_mitigation or options.resilience.zne.amplifier == "pea":
@@ -58,6 +68,14 @@ def changes(options: Options) -> dict[str, Any]:
 def adds_circuits(options: Options) -> bool:
     twirled = options.twirling.enable_gates or options.twirling.enable_measure
     return twirled or (isinstance(options, EstimatorOptions) and options.resilience.zne_mitigation)
+
+
+def rescales(options: Options) -> bool:
+    """Whether mitigation returns other values than the means of the shots."""
+    resilience = getattr(options, "resilience", None)
+    return resilience is not None and bool(
+        resilience.zne_mitigation or resilience.measure_mitigation
+    )
 
 
 def most_growth(options: Options) -> int:

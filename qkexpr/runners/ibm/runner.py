@@ -2,17 +2,19 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from qiskit.primitives import BaseEstimatorV2
 from qiskit_ibm_runtime import Estimator, IBMBackend, Sampler
 from qiskit_ibm_runtime.utils.default_session import get_cm_session
 
-from qkexpr.errors import InputError, QkexprError, QkexprWarning
+from qkexpr.circuits.template import Template
+from qkexpr.errors import InputError, QkexprWarning
 from qkexpr.runners.base import Price, Ticket
-from qkexpr.runners.devices import Device, fake_device
+from qkexpr.runners.devices import USUAL_PAUSE, Device, fake_device
 from qkexpr.runners.ibm import options as runtime_options
 from qkexpr.runners.ibm import tracking
 from qkexpr.runners.ibm.connection import ServiceError
@@ -20,13 +22,25 @@ from qkexpr.runners.ibm.courier import Courier
 from qkexpr.runners.ibm.dispatch import Dispatch
 from qkexpr.runners.ibm.site import Site
 from qkexpr.runners.ibm.spending import Spending
-from qkexpr.runners.packing import MOST_JOB_SHOTS, Job
+from qkexpr.runners.ibm.transpiled import RecordedDevice
+from qkexpr.runners.packing import MOST_JOB_SHOTS, Job, Timed, shot_seconds
 from qkexpr.runners.primitives.base import PrimitiveRunner
 from qkexpr.runners.primitives.exchange import Exchange, Raw
 from qkexpr.runners.tasks import Task
 from qkexpr.runs.folder import RunFolder
 from qkexpr.runs.ledger import Ledger
+from qkexpr.runs.stored import OtherPlanError
 from qkexpr.text import printable
+
+
+class _Delayed(NamedTuple):
+    """A device with a longer pause between shots than its own."""
+
+    device: Timed | None
+    extra: float
+
+    def shot_seconds(self, template: Template) -> float:
+        return shot_seconds(template, self.device) + self.extra
 
 
 class IbmRunner(PrimitiveRunner):
@@ -43,6 +57,7 @@ class IbmRunner(PrimitiveRunner):
         self._wait, self._quiet = True, False
         self._folder: RunFolder | None = None  # stays None in a dry run
         self._device: Device | None = None
+        self._online = False  # this process has dealt with jobs
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -55,9 +70,18 @@ class IbmRunner(PrimitiveRunner):
 
     def configure(self, options: Mapping[str, Any]) -> None:
         self._site.instance = options.get("instance")
-        self._wait, self._quiet = options.get("wait", True), options.get("progress") is False
+        self._site.alongside = Path(options["alongside"]) if options.get("alongside") else None
+        self._wait = options.get("wait") in (True, None)
+        self._quiet = options.get("progress") is False
         if options.get("runtime_options"):
             self.options = runtime_options.parse(options["runtime_options"], self.estimator)
+        if runtime_options.rescales(self.options):
+            warnings.warn(
+                "standard errors and predictions leave out mitigation, which widens the spread of"
+                " the values; measure that spread with repeats",
+                QkexprWarning,
+                stacklevel=2,
+            )
 
     def attach(self, folder: RunFolder) -> None:
         self._folder, self._ledger = folder, Ledger(folder.path)
@@ -84,7 +108,8 @@ class IbmRunner(PrimitiveRunner):
                 f"{self._site.device} is a stored snapshot, good for a dry run only; to simulate"
                 f" it, use the backend 'aer:{self._site.device}'"
             )
-        return Device(self._site.backend(qubits))
+        backend = self._site.backend(qubits)
+        return RecordedDevice(backend, self._folder.path) if self._folder else Device(backend)
 
     def _find_or_assume(self, qubits: int) -> Device:
         """A dry run needs no account: it falls back on the client's stored snapshots."""
@@ -104,14 +129,21 @@ class IbmRunner(PrimitiveRunner):
     def job_shots(self) -> int:
         return MOST_JOB_SHOTS // runtime_options.most_growth(self.options)
 
+    def timing(self, tasks: Sequence[Task]) -> Timed | None:
+        usual = getattr(self.device_for(tasks).backend, "default_rep_delay", None) or USUAL_PAUSE
+        extra = (self.options.execution.rep_delay or 0.0) - usual
+        return _Delayed(super().timing(tasks), extra) if extra > 0 else super().timing(tasks)
+
     def price(self, tasks: Sequence[Task]) -> Price:
         if not runtime_options.adds_circuits(self.options):
             return super().price(tasks)
         return reduce(Price.plus, self._courier(self.exchange(tasks)).prices, Price())
 
     def _courier(self, exchange: Exchange) -> Courier:
-        device = self.device_for(exchange.packing.tasks)
-        return Courier(exchange, self.options, device, self._site)
+        tasks = exchange.packing.tasks
+        return Courier(
+            exchange, self.options, self.device_for(tasks), self.timing(tasks), self._site
+        )
 
     def execute(self, exchange: Exchange, ticket: Ticket) -> Iterator[tuple[Job, Raw]]:
         courier = self._courier(exchange)
@@ -121,6 +153,7 @@ class IbmRunner(PrimitiveRunner):
             dispatch = Dispatch(
                 ticket.round, self._ledger, connection, self._spending, courier, approve, self._say
             )
+            self._online = True
             try:
                 dispatch.finish(self._wait)
                 tracking.collect_bills(self._ledger, connection)
@@ -134,38 +167,38 @@ class IbmRunner(PrimitiveRunner):
         if placed == (planned := courier.fingerprints()):
             return
         if placed:
-            raise QkexprError(
-                "the ledger holds other jobs than this version of qkexpr plans; finish the run"
-                " with the version in its manifest"
-            )
+            assert self._folder is not None
+            raise OtherPlanError.of(self._folder.path)
         self._approve(courier, sum(price.qpu_seconds for price in courier.prices))
         sizes = [(price.circuits, price.total_shots, price.qpu_seconds) for price in courier.prices]
         self._ledger.place_orders(round, [(a, *b) for a, b in zip(planned, sizes, strict=True)])
 
     def _approve(self, courier: Courier, seconds: float) -> None:
         """Refuse unless jobs of `seconds`, and the rest of the plan, may be sent."""
-        assert self._folder is not None
+        assert self._folder is not None and isinstance(self._device, RecordedDevice)
         if get_cm_session() is not None:
             raise InputError(_OWN_MODE)
         courier.validate()
         self._spending.approve(seconds, self._site.connection.seconds_left(), self.name)
         self._site.remember(self._folder)
+        self._device.save()
         self._write_record()
 
     def _write_record(self) -> None:
         assert self._folder is not None
-        self._folder.update(max_qpu_seconds=self._spending.cap, **self.record())
+        self._folder.update(max_qpu_seconds=self._spending.cap, **self._record())
 
     def record(self) -> dict[str, Any]:
+        if self._online:
+            tracking.await_bills(self._ledger, self._site.connection)
+        return self._record()
+
+    def _record(self) -> dict[str, Any]:
         placed = self._device.record() if self._device else {}
         if self._folder is None:
             return placed
-        jobs = self._ledger.table()
-        return placed | {
-            "primitive_options": runtime_options.as_json(self.options),
-            "jobs": jobs.astype(object).where(jobs.notna(), None).to_dict("records"),
-            "billed_seconds": float(jobs["billed_seconds"].sum()),
-        }
+        options = {"primitive_options": runtime_options.as_json(self.options)}
+        return placed | options | self._ledger.record()
 
     def _say(self, message: str) -> None:
         if not self._quiet:
@@ -173,6 +206,21 @@ class IbmRunner(PrimitiveRunner):
 
 
 _OWN_MODE = "qkexpr opens a Batch itself where that helps; run it outside any Session or Batch"
+
+
+def allowance(places: Iterable[tuple[str, str | None]]) -> float | None:
+    """The QPU seconds left, if limited, on the instances that these backends would use together.
+
+    Each place is a backend's name, and the instance that was named, if any.
+    """
+    connections = {}
+    for backend, instance in places:
+        runner = IbmRunner(backend.partition(":")[2].strip() or None, False)
+        runner._site.instance = instance
+        runner._find(1)
+        connections[runner._site.connection.instance] = runner._site.connection
+    left = [connection.seconds_left() for connection in connections.values()]
+    return None if None in left else sum(filter(None, left))
 
 
 def from_object(given: Any, backend: IBMBackend) -> IbmRunner:
@@ -187,5 +235,7 @@ def from_object(given: Any, backend: IBMBackend) -> IbmRunner:
         )
     if given.mode is not None:
         raise InputError(_OWN_MODE)
+    if given.options.environment.private:
+        raise InputError("a private job's result can be read once only, so a crash could lose it")
     runner.options = runtime_options.parse(runtime_options.changes(given.options), runner.estimator)
     return runner

@@ -7,9 +7,9 @@ from math import ceil, floor
 
 from qkexpr.errors import InputError
 from qkexpr.runners.base import Price
+from qkexpr.runners.packing import MOST_JOB_SECONDS
 from qkexpr.runs.ledger import ENDED, Ledger
 
-_LONGEST_JOB = 10_800  # the highest limit that IBM takes
 _MARGIN = 1.5  # a yes allows this multiple of the estimate
 
 
@@ -39,11 +39,18 @@ class Spending:
         if self.cap is None:
             self.cap = self._ask(need, device, ceil(spent + _MARGIN * needed))
 
-    def limit(self, seconds: float) -> int:
-        """What IBM may bill for a job estimated at `seconds`: its share of the cap that is left."""
+    def limit(self, seconds: float, batch: float) -> int | None:
+        """What IBM may bill for a job estimated at `seconds`: its share of the cap that is left.
+
+        `batch` is the estimate of it and those about to follow. IBM takes whole seconds, so the
+        jobs before it may have left too little: then it has no limit yet, and must wait.
+        """
         assert self.cap is not None
-        share = (self.cap - self._ledger.spent_seconds()) * seconds / self._needed(seconds)
-        return max(floor(min(share + 1e-9, _LONGEST_JOB)), min(ceil(seconds), _LONGEST_JOB))
+        left, least = self.cap - self._ledger.spent_seconds(), ceil(seconds - 1e-6)
+        if least > ceil(left):
+            return None
+        share = floor(left * seconds / self._needed(batch) + 1e-9)
+        return min(max(share, least), MOST_JOB_SECONDS)
 
     def _needed(self, least: float) -> float:
         return max(least, self.price.qpu_seconds - self._ledger.sent_seconds())

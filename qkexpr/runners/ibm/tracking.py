@@ -1,7 +1,6 @@
 """Keeping the ledger in step with the jobs that exist at IBM."""
 
-from contextlib import suppress
-
+from qkexpr.runners.ibm import clock
 from qkexpr.runners.ibm.connection import Connection, ServiceError
 from qkexpr.runs.ledger import (
     DISCARDED,
@@ -17,6 +16,7 @@ from qkexpr.runs.ledger import (
 )
 
 _PREFERENCE = {DONE: 0, RUNNING: 1, QUEUED: 2}
+_BILL_PAUSES = (1, 2, 4, 8)
 
 
 def refresh(ledger: Ledger, connection: Connection, order: Order) -> list[Entry]:
@@ -47,8 +47,20 @@ def collect_bills(ledger: Ledger, connection: Connection) -> None:
     """A bill that cannot be had yet counts as its estimate, and is asked for again later."""
     for entry in ledger.entries():
         if entry.status in ENDED and entry.billed_seconds is None:
-            with suppress(ServiceError):
+            try:
                 ledger.enter(connection.billed(entry))
+            except ServiceError as error:
+                if error.passing:
+                    return  # each of the others could take as long to fail
+
+
+def await_bills(ledger: Ledger, connection: Connection) -> None:
+    """A job is billed a little after it ends."""
+    for pause in _BILL_PAUSES:
+        if ledger.is_billed():
+            return
+        clock.sleep(pause)
+        collect_bills(ledger, connection)
 
 
 def refresh_all(ledger: Ledger, connection: Connection) -> None:

@@ -11,7 +11,15 @@ from qkexpr.arrays import Ints
 from qkexpr.runners.aer import device_moments
 from qkexpr.runners.base import Price, Runner, Ticket
 from qkexpr.runners.devices import Device
-from qkexpr.runners.packing import MOST_JOB_SHOTS, Job, Packing, Setting
+from qkexpr.runners.packing import (
+    MOST_JOB_SECONDS,
+    MOST_JOB_SHOTS,
+    Job,
+    Packing,
+    Setting,
+    Timed,
+    shot_seconds,
+)
 from qkexpr.runners.primitives.estimated import Estimated, refuse_verdicts
 from qkexpr.runners.primitives.exchange import Exchange, Raw
 from qkexpr.runners.primitives.sampled import Sampled
@@ -28,6 +36,20 @@ class PrimitiveRunner(Runner):
         """The most that one job may hold on hardware."""
         return MOST_JOB_SHOTS
 
+    def timing(self, tasks: Sequence[Task]) -> Timed | None:
+        device = self.device_for(tasks)
+        return None if device.backend is None else device
+
+    def _packing(self, tasks: Sequence[Task], local: bool) -> Packing:
+        if self.estimator:
+            refuse_verdicts(tasks)
+        most = self.job_shots
+        if tasks and not local:
+            # IBM stops a job at its time limit, and bills it. Half is left for a poor estimate.
+            slowest = max(shot_seconds(task.template, self.timing(tasks)) for task in tasks)
+            most = int(most * min(1, MOST_JOB_SECONDS / 2 / slowest / MOST_JOB_SHOTS))
+        return Packing(tasks, estimator=self.estimator, local=local, most=most)
+
     @abstractmethod
     def device_for(self, tasks: Sequence[Task]) -> Device: ...
 
@@ -40,9 +62,7 @@ class PrimitiveRunner(Runner):
         return placed.measured(setting.basis), placed.columns
 
     def exchange(self, tasks: Sequence[Task]) -> Exchange:
-        if self.estimator:
-            refuse_verdicts(tasks)
-        packing = Packing(tasks, estimator=self.estimator, local=self.local, most=self.job_shots)
+        packing = self._packing(tasks, self.local)
         device = self.device_for(tasks)
         compiler = cache(lambda setting: self.compile(device, packing.settings[setting]))
         return (Estimated if self.estimator else Sampled)(packing, compiler)
@@ -58,11 +78,7 @@ class PrimitiveRunner(Runner):
         return device_moments(self.device_for([task]), task)
 
     def price(self, tasks: Sequence[Task]) -> Price:
-        if self.estimator:
-            refuse_verdicts(tasks)
-        device = self.device_for(tasks)
-        timed = None if device.backend is None else device
-        return Packing(tasks, estimator=self.estimator, most=self.job_shots).price(timed)
+        return self._packing(tasks, local=False).price(self.timing(tasks))
 
 
 class BlockingRunner(PrimitiveRunner):

@@ -28,7 +28,7 @@ EXPERIMENTS = (
 # Keys that say how a name or a file becomes a circuit, with their defaults.
 SHAPE = {"qubits": None, "layers": 1, "free_angles": False}
 # These belong to the study as a whole, or take an object that no file can hold.
-_NOT_PER_CELL = {"out", "dry_run", "progress", "max_qpu_seconds", "wait", "noise"}
+_NOT_PER_CELL = {"out", "dry_run", "progress", "max_qpu_seconds", "wait", "noise", "alongside"}
 
 
 @dataclass(frozen=True)
