@@ -1,6 +1,7 @@
 """`qkexpr run`: sweep an experiment over the settings in a study file."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,13 +29,13 @@ def command(study: Path, workers: int | None, scheduler: str | None, run: option
         circuit = ["sim2", "sim14"]
         layers = "1..5"
 
-    The folder is qkexpr-runs/NAME beside NAME.toml, unless --out is given. --backend and --seed
-    replace the file's. If some cells fail, the rest go on and the exit status is 1.
+    The folder is qkexpr-runs/NAME beside NAME.toml, unless --out is given. --backend, --seed and
+    --instance replace the file's. If some cells fail, the rest go on and the exit status is 1.
     """
     from qkexpr import run_study
     from qkexpr.plots.studies import headline_table
 
-    keywords = run.keywords | {"out": run.out}
+    keywords: dict[str, Any] = run.keywords | {"out": run.out}
     table = run_study(study, workers=workers, scheduler=scheduler, **keywords)
     short = None if run.dry_run else headline_table(table, table.attrs["experiment"])
     has_figures = short is not None and short.columns[-1] != "cell"

@@ -38,8 +38,8 @@ _REDUCTIONS: dict[str, Any] = {
     "mean": lambda groups: groups.mean(),
     "total": lambda groups: groups.sum(min_count=1),
     "RMS": lambda groups: np.hypot(groups.mean(), groups.std(ddof=0)),
-    "final": lambda groups: groups.last(),
-    "best": lambda groups: groups.first(),
+    "final": lambda groups: groups.last(skipna=False),
+    "best": lambda groups: groups.first(skipna=False),
 }
 
 
@@ -48,12 +48,12 @@ def headline_table(results: pd.DataFrame, experiment: str) -> pd.DataFrame:
     headline = HEADLINES.get(experiment, Headline(()))
     swept = list(results.columns[: list(results.columns).index("cell")])
     apart = [name for name in headline.apart if name in results and name not in swept]
-    keys = ["cell", *(name for name in apart if results[name].nunique() > 1)]
+    keys = ["cell", *(name for name in apart if results.groupby("cell")[name].nunique().max() > 1)]
     runs = [*keys, "run"] if "run" in results else keys
     shown = [name for name in headline.figures if name in results and results[name].any()]
     grouping: Any = {"sort": False, "dropna": False}
     numbers = _REDUCTIONS[headline.reduction](results.groupby(runs, **grouping)[shown])
-    numbers = numbers.groupby(keys, **grouping).mean()
+    numbers = numbers.groupby(keys, **grouping).mean().dropna(axis="columns", how="all")
     if len(numbers) < len(results):
         numbers = numbers.add_prefix(f"{headline.reduction} ")
     rows = results.drop_duplicates(keys)[[*swept, *keys[1:], "cell"]].reset_index(drop=True)
@@ -101,8 +101,10 @@ def _has_seeds(table: pd.DataFrame) -> bool:
 
 def _series_names(table: pd.DataFrame, keys: list[str]) -> pd.Series:
     def word(key: str, value: Any) -> str:
-        text = short_cell(value)[:40]
-        return text if isinstance(value, str) else f"{key.removeprefix('asked_')} {text}"
+        text, name = short_cell(value)[:40], key.removeprefix("asked_")
+        if pd.isna(value):
+            return f"no {name}"
+        return text if isinstance(value, str) else f"{name} {text}"
 
     parts = [[word(key, value) for value in table[key].tolist()] for key in keys]
     words = zip(*parts, strict=True) if keys else [()] * len(table)
@@ -111,7 +113,7 @@ def _series_names(table: pd.DataFrame, keys: list[str]) -> pd.Series:
 
 def _line(ax: Axes, rows: pd.DataFrame, x: str, y: str, place: int, label: str) -> None:
     spread = rows.groupby(x)[y].agg(["mean", "sem"])
-    style = {"color": COLORS[place % len(COLORS)], "marker": MARKERS[place % len(MARKERS)]}
+    style: Any = {"color": COLORS[place % len(COLORS)], "marker": MARKERS[place % len(MARKERS)]}
     ax.errorbar(spread.index, spread["mean"], spread["sem"], label=label, ms=4, lw=1.1, **style)
 
 

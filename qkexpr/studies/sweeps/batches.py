@@ -16,7 +16,16 @@ from qkexpr.studies.sweeps.cells import Cell, Outcome, run_cell
 
 # Quick cells travel and are stored together. A kill loses at most this much finished work a worker.
 BATCH_SECONDS = 0.25
-_DECIDING_PACKAGES = ("qkexpr", "qiskit", "qiskit-aer", "numpy")
+# Those that decide a result. IBM's client holds the fake devices' calibrations.
+_DECIDING_PACKAGES = (
+    "qkexpr",
+    "qiskit",
+    "qiskit-aer",
+    "qiskit-ibm-runtime",
+    "numpy",
+    "scipy",
+    "numba",
+)
 _ONE_AT_A_TIME = threading.Lock()  # a Dask worker may have threads, which cells do not expect
 
 

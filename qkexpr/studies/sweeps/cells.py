@@ -69,7 +69,7 @@ class Cell:
 def cells_of(study: Study, resolver: Resolver, seed: int) -> list[Cell]:
     """The distinct cells, in the order of the sweep. `seed` serves those that set none."""
     defaults = experiment_named(study.experiment).defaults | {"backend": "aer"}
-    cells = {}
+    cells: dict[tuple[str, ...], Cell] = {}
     for settings in study.combinations():
         options = {
             key: value

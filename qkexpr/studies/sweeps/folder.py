@@ -12,6 +12,7 @@ from qkexpr.runs.files import write_atomically
 from qkexpr.runs.folder import DEFAULT_PARENT, RunFolder, claim
 from qkexpr.runs.request import Request, digest
 from qkexpr.runs.stored import MANIFEST, load_run
+from qkexpr.studies.sweeps.batches import versions
 
 KIND = "run_study"
 _INPUTS = "inputs"
@@ -58,6 +59,12 @@ def claim_study(out: Path, experiment: str, seed: int) -> Iterator[RunFolder]:
     new = {"seed": seed, "backend": None, "replayable": True}
     with claim(out, request, digest([KIND, experiment]), None, new) as folder:
         yield folder
+
+
+def versions_used(earlier: Mapping[str, Any], computing: bool) -> list[dict[str, str]]:
+    """Each set of package versions that has computed cells: a study may outlive an upgrade."""
+    used = earlier.get("cell_versions", [])
+    return [*used, versions()] if computing and versions() not in used else used
 
 
 def keep_inputs(

@@ -7,7 +7,7 @@ from pathlib import Path
 from qkexpr.errors import RunPending
 from qkexpr.runners.base import Price
 from qkexpr.runners.ibm.spending import Spending
-from qkexpr.runs.ledger import Entry, Ledger, Order
+from qkexpr.runs.ledger import LEDGER, Entry, Ledger, Order
 from qkexpr.runs.stored import how_to_resume
 from qkexpr.studies.sweeps.cells import Cell, Outcome, run_cell
 from qkexpr.studies.sweeps.preflight import Quotes
@@ -37,7 +37,9 @@ class HardwareCells:
     ):
         self._cells = {cell.key: cell for cell in cells if cell.remote}
         self._folder = folder / HARDWARE
-        self._ledgers = {key: Ledger(self._folder / key) for key in self._cells}
+        # What cells spent stays under the cap after they are edited out of the study.
+        keys = [*self._cells, *(path.parent.name for path in self._folder.glob(f"*/{LEDGER}"))]
+        self._ledgers = {key: Ledger(self._folder / key) for key in keys}
         self._quotes = {
             key: quotes.of(cell) for key, cell in self._cells.items() if key not in finished
         }
@@ -56,7 +58,7 @@ class HardwareCells:
         whole = reduce(Price.plus, prices)._replace(qpu_seconds=sent + unsent)
         spending = Spending(lambda: whole, cap, ledgers)
         backends = dict.fromkeys(self._cells[key].backend for key in self._quotes)
-        spending.approve(0, None, ", ".join(backends))
+        spending.approve(0, self._allowance(), ", ".join(backends))
         return spending.cap
 
     def outcomes(self, cap: float | None, **options: object) -> Iterator[list[Outcome]]:
@@ -73,7 +75,11 @@ class HardwareCells:
             own_cap = max(spent[key] + share, _NOTHING)
             try:
                 outcome = run_cell(
-                    self._cells[key], out=self._folder / key, max_qpu_seconds=own_cap, **options
+                    self._cells[key],
+                    out=self._folder / key,
+                    alongside=self._folder,
+                    max_qpu_seconds=own_cap,
+                    **options,
                 )
             except RunPending:
                 outcome, pending = None, pending + 1
@@ -85,6 +91,13 @@ class HardwareCells:
                 f"{pending:,} of the study's cells wait for their jobs."
                 f" {how_to_resume(self._folder.parent)}"
             )
+
+    def _allowance(self) -> float | None:
+        """What the instances of the cells that have yet to send have left together, if limited."""
+        from qkexpr.runners.ibm.runner import allowance
+
+        cells = (self._cells[key] for key in self._quotes if self._unsent(key))
+        return allowance({(cell.backend, cell.options.get("instance")) for cell in cells})
 
     def _unsent(self, key: str) -> float:
         """The QPU seconds that a cell has yet to send."""

@@ -40,9 +40,6 @@ class Named(NamedTuple):
     layers: int
 
 
-Source = Named | QuantumCircuit
-
-
 @dataclass(frozen=True)
 class Problem:
     arguments: dict[str, Any]  # the experiment's, but with `Named` circuits and `RANDOM` unresolved
@@ -84,10 +81,10 @@ class Resolver:
         if qubits is None and "observable" in words and spec in ANSATZES:
             qubits = self._observable(words["observable"], None).num_qubits
         if spec in ANSATZES and qubits is not None:
-            circuit: Source = Named(spec, qubits, layers)
+            circuit: Named | QuantumCircuit = Named(spec, qubits, layers)
         else:
             circuit = self._circuit(spec, words["free_angles"], qubits, layers)
-            qubits = circuit.num_qubits
+            qubits = built(circuit).num_qubits
         arguments: dict[str, Any] = {"circuit": circuit}
         if "observable" in words:
             arguments["observable"] = self._observable(words["observable"], qubits)
@@ -139,7 +136,7 @@ class Resolver:
         return source
 
 
-def built(source: Any) -> Any:
+def built(source: Named | QuantumCircuit) -> QuantumCircuit:
     return _ansatz(*source) if isinstance(source, Named) else source
 
 

@@ -21,13 +21,21 @@ from qkexpr.studies.sweeps.assembly import study_tables
 from qkexpr.studies.sweeps.cells import Cell, Outcome, cells_of
 from qkexpr.studies.sweeps.dispatch import outcomes_of
 from qkexpr.studies.sweeps.experiments import experiment_named
-from qkexpr.studies.sweeps.folder import KIND, claim_study, earlier_manifest, keep_inputs, origin_of
+from qkexpr.studies.sweeps.folder import (
+    KIND,
+    claim_study,
+    earlier_manifest,
+    keep_inputs,
+    origin_of,
+    versions_used,
+)
 from qkexpr.studies.sweeps.hardware import HardwareCells
 from qkexpr.studies.sweeps.pools import pool_for
 from qkexpr.studies.sweeps.preflight import Quotes, check_cap, check_words, price_table
 from qkexpr.studies.sweeps.problems import Resolver
 from qkexpr.studies.sweeps.store import CellStore, earlier_errors, open_store
 from qkexpr.studies.sweeps.study_file import parse_study
+from qkexpr.text import short_cell
 
 MAX_WORKERS = 1024
 _MOST_NOTES = 5
@@ -40,6 +48,7 @@ def run_study(
     out: str | PathLike[str] | None = None,
     backend: str | None = None,
     seed: int | None = None,
+    instance: str | None = None,
     workers: int | None = None,
     scheduler: Any = None,
     dry_run: bool = False,
@@ -56,6 +65,7 @@ def run_study(
         out: The run folder. By default, `qkexpr-runs/NAME` beside the file `NAME.toml`.
         backend: A name to use in place of the file's.
         seed: In place of the file's. Without either, the folder's is used or one is drawn.
+        instance: IBM's, in place of the file's.
         workers: Local processes; by default one for each core. 1 runs cells in this process.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`, to use instead.
         dry_run: Return the price of the missing cells on each backend, and run nothing.
@@ -71,7 +81,7 @@ def run_study(
         raise InputError("give workers (local processes) or a scheduler, not both")
     workers = None if workers is None else check_count("workers", workers, most=MAX_WORKERS)
     origin = origin_of(Path(path))
-    given = {"backend": backend, "seed": seed}
+    given = {"backend": backend, "seed": seed, "instance": instance}
     overrides = {**origin.overrides, **{k: v for k, v in given.items() if v is not None}}
     out = origin.out if out is None else Path(out)
     earlier = earlier_manifest(out)
@@ -106,6 +116,7 @@ def run_study(
             backend=", ".join(dict.fromkeys(cell.backend for cell in cells)),
             max_qpu_seconds=cap if hardware else earlier.get("max_qpu_seconds"),
             study=keep_inputs(out, origin, resolver.files, overrides),
+            cell_versions=versions_used(earlier, computing=bool(missing or hardware)),
         )
         remote = hardware.outcomes(cap, wait=wait, progress=progress)
         arriving = chain(outcomes_of(local, pool), remote)
@@ -151,8 +162,8 @@ def _keep_all(
 
 def _first_failure(about: pd.DataFrame, swept: Sequence[str]) -> str:
     first = about[about["error"] != ""].iloc[0]
-    settings = ", ".join(f"{key} = {first[key]}" for key in swept)
-    return f"The first ({settings or 'the only one'}): {first['error']}"
+    settings = ", ".join(f"{key} = {short_cell(v)}" for key, v in first[swept].dropna().items())
+    return f"The first ({settings or f'cell {first.cell}'}): {first['error']}"
 
 
 def _warn(about: pd.DataFrame, swept: Sequence[str], out: Path) -> None:

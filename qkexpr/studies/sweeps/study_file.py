@@ -8,6 +8,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from qkexpr.circuits.reading.cells import Numbers
 from qkexpr.circuits.reading.files import as_text, excerpt, located
 from qkexpr.errors import InputError, check_choice, check_count
 from qkexpr.runs.request import digest
@@ -56,12 +57,12 @@ def parse_study(content: bytes) -> Study:
     name = _experiment_in(document)
     known = experiment_named(name).defaults
     for key in document:
-        check_choice("key", key, [*known, *_WHOLE_STUDY])
+        _check_key(key, [*known, *_WHOLE_STUDY])
     single = _ONE_VALUE if experiment_named(name).takes_many else (*_ONE_VALUE, *_SIZES)
     fixed = {key: _fixed(key, document[key], single) for key in document if key in known}
     tables = document.get("sweep", {})
     tables = tables if isinstance(tables, list) and tables else [tables]
-    grids = [_grid(table, known) for table in tables]
+    grids = [_grid(table, known, single) for table in tables]
     if (size := sum(prod(map(len, grid.values())) for grid in grids)) > MAX_CELLS:
         raise InputError(f"the sweep has {size:,} cells; the limit is {MAX_CELLS:,}")
     for grid in grids:
@@ -82,6 +83,12 @@ def _experiment_in(document: Settings) -> str:
     return check_choice("experiment", document["experiment"], EXPERIMENTS)
 
 
+def _check_key(key: str, known: Collection[str]) -> None:
+    if key in ("device", "devices", "noise"):
+        raise InputError(f'unknown key {key!r}; a device is named as in backend = "aer:manila"')
+    check_choice("key", key, known)
+
+
 def _fixed(key: str, value: Any, single: Collection[str]) -> Any:
     is_range = isinstance(value, str) and _RANGE.fullmatch(value)
     if is_range or (key in single and isinstance(value, list)):
@@ -89,20 +96,22 @@ def _fixed(key: str, value: Any, single: Collection[str]) -> Any:
     return _value(key, value)
 
 
-def _grid(table: Any, known: Mapping[str, Any]) -> Grid:
+def _grid(table: Any, known: Mapping[str, Any], single: Collection[str]) -> Grid:
     if not isinstance(table, dict):
         raise InputError("sweep must be a table: a line [sweep], then a list for each key")
     for key in table:
         if key in _WHOLE_STUDY:
             raise InputError(f"{key} belongs to the whole study; move it above [sweep]")
-        check_choice("key", key, known)
-    return {key: _axis(key, values) for key, values in table.items()}
+        _check_key(key, known)
+    return {key: _axis(key, values, single) for key, values in table.items()}
 
 
-def _axis(key: str, given: Any) -> list[Any]:
+def _axis(key: str, given: Any, single: Collection[str]) -> list[Any]:
     values: list[Any] = []
     with located(f"sweep.{key}"):
         for item in given if isinstance(given, list) else [given]:
+            if key in single and isinstance(item, list):
+                raise InputError(f"each item must be one value, got {excerpt(item)}")
             if not (isinstance(item, str) and (ends := _RANGE.fullmatch(item))):
                 values.append(_value(key, item))
                 continue
@@ -134,7 +143,7 @@ def _value(key: str, value: Any) -> Any:
         )
     if key == "free_angles" and not isinstance(value, bool):
         raise InputError(f"free_angles must be true or false, got {excerpt(value)}")
-    if key in ("circuit", "backend") and not isinstance(value, str):
+    if key in ("circuit", "backend", "instance") and not isinstance(value, str):
         raise InputError(f"{key} must be text in quotes, got {excerpt(value)}")
     if key == "backend":
         return ":".join(part.strip() for part in value.lower().split(":"))
@@ -146,6 +155,9 @@ def _plain(key: str, value: Any) -> Any:
         return [_plain(key, item) for item in value]
     if isinstance(value, dict):
         return {name: _plain(key, item) for name, item in value.items()}
+    if key == "ranges" and isinstance(value, str):  # TOML has no π
+        with located(key):
+            value = Numbers().real(value)
     if not isinstance(value, str | int | float):
         raise InputError(f"{key} cannot be a date or a time, got {value}")
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53

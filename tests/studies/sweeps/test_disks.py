@@ -69,6 +69,6 @@ def test_a_folder_that_may_not_be_written():
     for command in commands:
         _, told = command.communicate()
         assert command.returncode == 2 and "Traceback" not in told
-        assert f"error: {FOLDER}" in told and "Permission denied" in told
+        assert str(FOLDER) in told and "Permission denied" in told
     assert {path: path.read_bytes() for path in FOLDER.rglob("*") if path.is_file()} == files
     assert len(qx.load_run(FOLDER).results) == 600

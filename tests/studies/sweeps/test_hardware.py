@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import qkexpr as qx
+from qkexpr.cli import main
 from qkexpr.errors import RunPending
 from qkexpr.studies.sweeps import pools
-from tests.studies.sweeps.helpers import FOLDER, assert_same_bits, run
+from tests.studies.sweeps.helpers import FOLDER, assert_same_bits, run, write
 
 STUDY = """
     experiment = "derivatives"
@@ -56,6 +57,18 @@ def test_the_cap_covers_all_cells_and_all_earlier_runs(ibm):
     with pytest.raises(qx.InputError, match="spent or reserved"):
         run(LARGER, max_qpu_seconds=billed + 0.4 * seconds)
     assert len(ibm.jobs) == 2 and qx.load_run(FOLDER).complete
+
+
+def test_an_edited_study_cannot_spend_its_cap_again(ibm):
+    run(STUDY, max_qpu_seconds=1.2 * hardware_seconds(STUDY))
+    with pytest.raises(qx.InputError, match="spent or reserved"):
+        run(STUDY.replace("[1, 2]", "[3, 4]"))
+    assert len(ibm.jobs) == 2
+
+
+def test_the_command_passes_its_instance_on(ibm, capsys):
+    assert main(["run", write(STUDY), "--instance", "nowhere", "--max-qpu-seconds", "60"]) == 2
+    assert "nowhere" in capsys.readouterr().err and not ibm.jobs
 
 
 def test_queued_cells_share_the_cap_and_are_collected_later(ibm):

@@ -11,6 +11,7 @@ import qkexpr as qx
 from qkexpr.cli import main
 from qkexpr.plots.gallery import figures_of
 from qkexpr.plots.studies import HEADLINES, headline_table
+from qkexpr.studies.sweeps.batches import versions
 from qkexpr.studies.sweeps.experiments import EXPERIMENTS
 from tests.studies.sweeps.helpers import FOLDER, PAIR, ROOT, assert_same_bits, run, stored, write
 
@@ -257,6 +258,34 @@ def test_the_headline_of_an_error_study_is_its_total_mse():
     table = run(text)
     totals = table.groupby(["qubits", "budget"])["mse"].sum()
     assert np.allclose(headline_table(table, "error_study")["total mse"], totals)
+
+
+def test_swept_shots_make_one_line_for_each_rule():
+    fixed = SETTINGS["error_study"].replace("shots = [50, 500]", "qubits = 2")
+    run(f'experiment = "error_study"\n{fixed}\n[sweep]\nshots = [50, 500]')
+    (line,) = figures_of("run_study", qx.load_run(FOLDER).tables)["study"].axes[0].containers
+    assert line[0].get_xdata().tolist() == [50, 500]
+
+
+def test_a_final_cost_is_the_last_steps_or_none():
+    steps = pd.DataFrame({"cell": 0, "run": 0, "cost": [3, 2, np.nan], "exact_cost": [3, 2, 1]})
+    assert headline_table(steps, "minimize").to_dict("records") == [
+        {"cell": 0, "final exact_cost": 1}
+    ]
+
+
+def test_ranges_may_be_written_with_pi():
+    text = 'experiment = "bloch_vectors"\ncircuit = "ry"\nqubits = 1\nranges = ["pi/2", "pi"]'
+    heights = run(text, seed=1)["z"]
+    assert -1 <= heights.min() < -0.99 and -0.01 < heights.max() <= 0
+
+
+def test_an_upgrade_during_a_study_is_recorded(monkeypatch):
+    run(GRADIENTS + "shots = [10]")
+    monkeypatch.setitem(versions(), "numpy", "99")
+    for shots, expected in (("[10]", [np.__version__]), ("[10, 20]", [np.__version__, "99"])):
+        run(GRADIENTS + f"shots = {shots}")
+        assert [used["numpy"] for used in qx.load_run(FOLDER).manifest["cell_versions"]] == expected
 
 
 def test_the_command_prints_saves_and_tells_of_failures(capsys):
