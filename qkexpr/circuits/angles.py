@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
+from scipy.sparse import csr_array
 
-from qkexpr.arrays import Bools, Floats
+from qkexpr.arrays import Floats
 from qkexpr.errors import InputError
 
 
@@ -37,21 +38,25 @@ class AngleMap:
         table = np.array(self.linear_uses).reshape(-1, 3)
         self._users, self._targets = table[:, :2].astype(int).T
         self._slopes = table[:, 2]
+        self._first_use = np.searchsorted(self._users, np.arange(len(self.names) + 1))
         self._one_each = len(np.unique(self._targets)) == len(self._targets)
 
     @cached_property
-    def slopes(self) -> Floats:
+    def slopes(self) -> csr_array:
         """(parameters, columns); zero in non-linear columns."""
-        slopes = np.zeros((len(self.names), self.columns))
-        slopes[self._users, self._targets] = self._slopes
-        return slopes
+        shape = len(self.names), self.columns
+        return csr_array((self._slopes, self._targets, self._first_use), shape)
 
     @cached_property
-    def uses(self) -> Bools:
-        """(parameters, columns): which angles each parameter enters."""
-        uses = self.slopes != 0
+    def uses(self) -> list[list[int]]:
+        """For each parameter, the columns that it enters."""
+        uses: list[list[int]] = [[] for _ in self.names]
+        for place, column, slope in self.linear_uses:
+            if slope:
+                uses[place].append(column)
         for column, angle in self.nonlinear.items():
-            uses[[self._place[used.name] for used in angle.parameters], column] = True
+            for used in angle.parameters:
+                uses[self._place[used.name]].append(column)
         return uses
 
     @cached_property
@@ -72,7 +77,10 @@ class AngleMap:
 
     def derivative(self, point: Floats, wrt: Sequence[int]) -> Floats:
         """Every angle's mixed partial derivative along the parameters `wrt`."""
-        result = self.slopes[wrt[0]].copy() if len(wrt) == 1 else np.zeros(self.columns)
+        result = np.zeros(self.columns)
+        if len(wrt) == 1:
+            own = slice(*self._first_use[wrt[0] : wrt[0] + 2])
+            result[self._targets[own]] = self._slopes[own]
         for column, angle in self.nonlinear.items():
             for place in wrt:
                 symbolic = isinstance(angle, ParameterExpression)

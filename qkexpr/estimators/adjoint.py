@@ -48,7 +48,7 @@ def derivatives(target: "Target", points: Floats) -> Floats:
         means, slopes = exact.gradients(template, rows, observable.paulis, observable.weights)
         # Round-off would hide the entries that are zero by symmetry.
         slopes[abs(slopes) < _ROUND_OFF * abs(observable.weights).max()] = 0
-        found = np.column_stack([slopes @ angles.slopes.T, means + observable.constant])
+        found = np.column_stack([(angles.slopes @ slopes.T).T, means + observable.constant])
         shape = len(origins), found.shape[1]
         summed = weights @ found.reshape(len(offsets), shape[0] * shape[1])
         parts.append(summed.reshape(len(stems), *shape)[stem_of, :, last])

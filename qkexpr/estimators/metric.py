@@ -34,7 +34,7 @@ class Metric(Target):
 
     def task(self, plan: Plan, points: Floats, draws: list[Draw], squares: bool) -> Task:
         test, origins = lowered_test(self.lowered.template), self.lowered.angles(points)
-        offsets = plan.stencil.offsets @ csr_array(test.columns.slopes)
+        offsets = plan.stencil.offsets @ test.columns.slopes
         bases = np.tile(test.basis, (len(plan.rows), 1))
         both = test.angles(origins, origins)
         return Task(test.template, both, offsets, plan.rows, bases, draws, test.verdict, False)

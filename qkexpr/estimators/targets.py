@@ -113,7 +113,7 @@ class Target:
     @cached_property
     def _key(self) -> tuple:
         (template, angles), terms = self.lowered, (self.observable.key, self.observable.constant)
-        return type(self), template, angles.slopes.tobytes(), terms, self.entries, self.reuse
+        return type(self), template, (*angles.linear_uses,), terms, self.entries, self.reuse
 
     def _stencil(self, point: Floats, rule: Rule, coned: bool, spread: bool) -> Stencil:
         cones = Cones(self.observable, self.lowered.template if coned else None)
@@ -128,8 +128,7 @@ class Target:
             return expand(self.entries, products, template.columns, cones.everything, self.reuse)
         line = difference_rule(rule.family, rule.step)
         splits: list[Split] = []
-        for place, uses in enumerate(angles.uses):
-            columns = np.flatnonzero(uses).tolist()
+        for place, columns in enumerate(angles.uses):
             splits.append([(Block(place, {place: 1.0}, line, cones.of(columns)), 1.0)])
         pieces = expand(
             self.entries,

@@ -50,7 +50,7 @@ class Problem:
         """(points, trained): the radians that gate angles move for a unit of each parameter."""
         angles = self.lowered.angles
         if not angles.nonlinear:
-            speeds = np.linalg.norm(angles.slopes[self.places], axis=1)
+            speeds = np.sqrt(angles.slopes.power(2).sum(axis=1)[self.places])
             return np.tile(np.where(speeds > 0, speeds, 1.0), (len(points), 1))
         slopes = [[angles.derivative(point, [place]) for place in self.places] for point in points]
         # A slope that vanishes here, as that of θ² at 0, says nothing of a whole step.
