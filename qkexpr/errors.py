@@ -1,10 +1,11 @@
 """The errors that qkexpr raises on purpose, and the checks shared by its entry points."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from math import isfinite
+from itertools import islice
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 
 class QkexprError(Exception):
@@ -27,9 +28,9 @@ class QkexprWarning(UserWarning):
 
 def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
     """The error for a mistyped name, with the nearest right one or else the choices."""
-    close = get_close_matches(str(name), known, n=1)
-    if close:
-        return InputError(f"unknown {kind} {name!r}; did you mean {close[0]!r}?")
+    spelled = {choice.lower(): choice for choice in known}
+    if close := get_close_matches(str(name).lower(), spelled, n=1):
+        return InputError(f"unknown {kind} {name!r}; did you mean {spelled[close[0]]!r}?")
     return InputError(f"unknown {kind} {name!r}; choose from {name_list(known)}")
 
 
@@ -46,11 +47,26 @@ def check_choice(kind: str, name: str, known: Collection[str]) -> str:
 
 def check_count(name: str, value: object, least: int = 1, most: int = 10**12) -> int:
     """Return `value` as an int. Whole floats such as 1e4 pass."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value) or value % 1:
-        raise InputError(f"{name} must be a whole number, got {value!r}")
+    if isinstance(value, bool) or not isinstance(value, Real) or not _is_whole(value):
+        quoted = "; leave out the quotes" if isinstance(value, str) and value.isdecimal() else ""
+        raise InputError(f"{name} must be a whole number, got {value!r}{quoted}")
     count = int(value)  # type: ignore[call-overload]
     if count < least:
         raise InputError(f"{name} must be at least {least}, got {count}")
     if count > most:
         raise InputError(f"{name} is limited to {most:,}, got {count:,}")
     return count
+
+
+def _is_whole(number: Any) -> bool:
+    return abs(number) < float("inf") and not number % 1
+
+
+def check_list(name: str, given: Any, most: int = 10_000) -> list[Any]:
+    """One value, or several, as a list. A huge range is refused before it is written out."""
+    if isinstance(given, str) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
+        return [given]
+    values = list(islice(given, most + 1))
+    if len(values) > most:
+        raise InputError(f"{name} is limited to {most:,} values")
+    return values

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import CircuitInstruction, Operation, ParameterExpression
-from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
+from qiskit.circuit.library import HamiltonianGate, PauliEvolutionGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.synthesis import LieTrotter
 
 from qkexpr.arrays import Complexes
 from qkexpr.circuits.angles import AngleMap
 from qkexpr.circuits.evolution import commuting_terms
+from qkexpr.circuits.observables import as_operator
 from qkexpr.circuits.template import ROTATION_NAMES, Column, Step, Template, template_of
-from qkexpr.errors import InputError
+from qkexpr.errors import InputError, check_count
+
+MAX_WIDTH = 5_000  # beyond any device, and the fidelity tests of the widest library circuit
 
 
 class Lowered(NamedTuple):
@@ -31,6 +34,7 @@ def lower(circuit: QuantumCircuit) -> Lowered:
         )
     if not circuit.num_qubits:
         raise InputError("the circuit has no qubits")
+    check_count("the circuit's width", circuit.num_qubits, most=MAX_WIDTH)
     flat = _Flattener()
     flat.add_circuit(circuit, range(circuit.num_qubits))
     template = template_of(circuit.num_qubits, len(flat.angles), tuple(flat.steps))
@@ -94,6 +98,9 @@ class _Flattener:
             self._add_unitary(operation.to_matrix(), qubits)
         elif isinstance(operation, PauliEvolutionGate):
             self._add_evolution(operation, qubits)
+        elif isinstance(operation, HamiltonianGate):
+            matrix, time = operation.params
+            self._add_evolution(PauliEvolutionGate(as_operator(matrix), time), qubits)
         else:
             self.add_circuit(_definition(operation), qubits)
 
@@ -121,11 +128,10 @@ class _Flattener:
 
 
 def _definition(operation: Operation) -> QuantumCircuit:
-    definition = getattr(operation, "definition", None)
-    if definition is not None:
-        return definition
-    alone = QuantumCircuit(operation.num_qubits, operation.num_clbits)
     try:
+        if (definition := getattr(operation, "definition", None)) is not None:
+            return definition
+        alone = QuantumCircuit(operation.num_qubits, operation.num_clbits)
         if hasattr(operation, "__array__") and operation.num_qubits <= 6:
             alone.unitary(operation.to_matrix(), alone.qubits)
             return alone

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import SparseObservable, SparsePauliOp
+from qiskit.quantum_info import Operator, SparseObservable, SparsePauliOp
 
 from qkexpr.arrays import Floats, PauliCodes
 from qkexpr.errors import InputError
 
 _CODE_OF_XZ = np.array([[0, 3], [1, 2]], np.uint8)
 _ROUND_OFF = 1e-10  # of the largest weight: a smaller imaginary part is dropped
+_MATRIX_ROUND_OFF = 1e-14  # of the largest entry: a smaller term is dropped
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,17 @@ def as_operator(observable: object) -> SparsePauliOp:
             return observable
         if isinstance(observable, SparseObservable):
             return SparsePauliOp.from_sparse_observable(observable)
+        if isinstance(observable, Operator | np.ndarray) and len(np.shape(observable)) == 2:
+            cut = _MATRIX_ROUND_OFF * abs(np.asarray(observable)).max()
+            return SparsePauliOp.from_operator(observable, atol=cut, rtol=cut)
         if isinstance(observable, dict):
             return SparsePauliOp.from_list(observable.items())
         if isinstance(observable, list | tuple) and isinstance(observable[0], list | tuple):
             return SparsePauliOp.from_list([tuple(term) for term in observable])
         return SparsePauliOp(observable)
     except (QiskitError, TypeError, ValueError, IndexError) as error:
-        raise InputError(f"the observable is not a Pauli sum: {error}") from error
+        raise InputError(
+            f"the observable is not a Pauli sum ({error}). Give one SparsePauliOp, a label such as"
+            " 'ZI', a map such as {'ZZ': 0.5, 'XI': -1}, or a matrix; see also qkexpr.hamiltonian"
+            " and qkexpr.load_observable"
+        ) from error

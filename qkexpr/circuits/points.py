@@ -1,7 +1,7 @@
 """Parameter values and names as users give them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,11 @@ from qiskit.circuit import Parameter, ParameterVector
 from qkexpr.arrays import Floats
 from qkexpr.errors import InputError, name_list, unknown_name
 
-Name = str | Parameter | ParameterVector
-Names = Name | Iterable[Name]
-Values = Mapping[Any, Any] | Sequence[Any] | Floats | pd.Series | pd.DataFrame | float
+Name: TypeAlias = str | Parameter | ParameterVector
+Names: TypeAlias = Name | Iterable[Name]
+Values: TypeAlias = Mapping[Any, Any] | Sequence[Any] | Floats | pd.Series | pd.DataFrame | float
+
+LARGEST_VALUE = 1e9  # beyond it, a shift of an angle is lost in round-off
 
 
 def resolve_wrt(wrt: Names | None, names: Sequence[str]) -> list[int]:
@@ -22,6 +24,8 @@ def resolve_wrt(wrt: Names | None, names: Sequence[str]) -> list[int]:
     place = {name: index for index, name in enumerate(names)}
     keys = [wrt] if isinstance(wrt, str) or not isinstance(wrt, Iterable) else wrt
     picked = [place[name] for key in keys for name in expand_name(key, place)]
+    if isinstance(wrt, set | frozenset):  # its order changes from one process to the next
+        picked.sort()
     if not picked:
         raise InputError("wrt names no parameter")
     if len(set(picked)) < len(picked):
@@ -48,10 +52,9 @@ def resolve_points(
 
     A mapping may leave out the parameters at the places `optional`; they become 0.
     """
-    if isinstance(at, pd.DataFrame):
-        named = not pd.api.types.is_integer_dtype(at.columns)
-        at = at.to_dict("records") if named else at.to_numpy()
-    if at is None or isinstance(at, Mapping | pd.Series):
+    if isinstance(at, pd.DataFrame | pd.Series):
+        values = _from_pandas(at, names, optional)
+    elif at is None or isinstance(at, Mapping):
         values = _from_mapping({} if at is None else at, names, optional)
     elif isinstance(at, list | tuple) and at and all(isinstance(row, Mapping) for row in at):
         values = np.array([_from_mapping(row, names, optional) for row in at])
@@ -62,11 +65,14 @@ def resolve_points(
     if values.shape[-1] != len(names):
         raise InputError(
             f"at has {values.shape[-1]} values but the circuit has {len(names)} parameters:"
-            f" {name_list(names)}"
+            f" {name_list(names)}. Several points are a table, with a row for each"
         )
-    if not np.isfinite(values).all():
-        place = tuple(np.argwhere(~np.isfinite(values))[0])
-        raise InputError(f"the value of {names[place[-1]]!r} is {values[place]}; it must be finite")
+    if not (usable := abs(values) <= LARGEST_VALUE).all():
+        place = tuple(np.argwhere(~usable)[0])
+        raise InputError(
+            f"the value of {names[place[-1]]!r} is {values[place]}; it must be finite, and at most"
+            f" {LARGEST_VALUE:g} in size"
+        )
     return np.atleast_2d(values), values.ndim == 2
 
 
@@ -77,16 +83,35 @@ def resolve_point(at: Values | None, names: Sequence[str], optional: Iterable[in
     return points[0]
 
 
-def _from_mapping(at: Mapping | pd.Series, names: Sequence[str], optional: Iterable[int]) -> Floats:
-    if isinstance(at, pd.Series) and pd.api.types.is_integer_dtype(at.index):
+def _from_pandas(
+    at: pd.DataFrame | pd.Series, names: Sequence[str], optional: Iterable[int]
+) -> Floats:
+    labels = at.axes[-1]
+    if pd.api.types.is_integer_dtype(labels):
+        if not labels.is_monotonic_increasing:
+            raise InputError("the values of at are numbered out of order; sort them, or name them")
         return _numbers(at)
+    if labels.has_duplicates:
+        raise InputError(f"at gives {labels[labels.duplicated()][0]!r} twice")
+    if isinstance(at, pd.Series):
+        return _from_mapping(at, names, optional)
+    if {*labels} == {*names}:
+        return _numbers(at[[*names]])
+    rows = [_from_mapping(row, names, optional) for row in at.to_dict("records")]
+    return np.reshape(rows, (len(rows), len(names)))
+
+
+def _from_mapping(at: Mapping | pd.Series, names: Sequence[str], optional: Iterable[int]) -> Floats:
     known = dict.fromkeys(names)
     given: dict[str, float] = {}
     for key, value in at.items():
         elements, numbers = expand_name(key, known), _numbers(value).ravel()
         if len(numbers) != len(elements):
-            raise InputError(f"{key} needs {len(elements)} values, got {len(numbers)}")
-        if twice := given.keys() & elements:
+            raise InputError(
+                f"{key} needs {len(elements)} values, got {len(numbers)}; several points are a"
+                " DataFrame or a list of mappings"
+            )
+        if twice := [name for name in elements if name in given]:
             raise InputError(f"at gives {min(twice)!r} twice")
         given.update(zip(elements, numbers.tolist(), strict=True))
     given = {names[place]: 0.0 for place in optional} | given

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from qiskit import QuantumCircuit
 
 from qkexpr.arrays import Floats
 from qkexpr.circuits.points import Names, Values
-from qkexpr.errors import InputError, check_choice, check_count
+from qkexpr.errors import InputError, check_choice, check_count, check_list
 from qkexpr.estimators.estimator import Estimator
 from qkexpr.estimators.plans import PLANS
 from qkexpr.estimators.rules import parse_rule
@@ -71,8 +71,10 @@ def error_study(
         raise InputError(f"at must be one point here, got a table of {len(tensor.points)}")
     study = _Study(
         tensor,
-        _distinct("rules", [_checked_rule(text, tensor.order) for text in _listed(rules)]),
-        _distinct("plan", [check_choice("plan", name, PLANS) for name in _listed(plan)]),
+        _distinct(
+            "rules", [_checked_rule(text, tensor.order) for text in check_list("rules", rules)]
+        ),
+        _distinct("plan", [check_choice("plan", name, PLANS) for name in check_list("plan", plan)]),
         _budgets(shots, total_shots),
         check_count("repeats", repeats, most=MOST_ESTIMATES),
         check_choice("by", by, ("entry", "total", "repeat")),
@@ -172,12 +174,7 @@ def _budgets(shots: object, total_shots: object) -> list[Budget]:
         raise InputError("error_study needs shots or total_shots: one count, or a list of them")
     total = shots is None
     name, counts = ("total_shots", total_shots) if total else ("shots", shots)
-    return _distinct(name, [Budget(check_count(name, n), total) for n in _listed(counts)])
-
-
-def _listed(values: Any) -> list:
-    several = np.ndim(values) < 2 and isinstance(values, Iterable) and not isinstance(values, str)
-    return list(values) if several else [values]
+    return _distinct(name, [Budget(check_count(name, n), total) for n in check_list(name, counts)])
 
 
 def _distinct(name: str, values: list) -> list:

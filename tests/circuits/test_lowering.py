@@ -3,12 +3,14 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import AnnotatedOperation, ControlModifier, Gate, Parameter, ParameterVector
 from qiskit.circuit.library import (
+    HamiltonianGate,
     PauliEvolutionGate,
     PermutationGate,
+    RVGate,
     RYGate,
     get_standard_gate_name_mapping,
 )
-from qiskit.quantum_info import Operator, Pauli, SparsePauliOp, random_clifford
+from qiskit.quantum_info import Operator, Pauli, SparsePauliOp, random_clifford, random_hermitian
 from scipy.linalg import expm
 
 from qkexpr.circuits.lowering import lower
@@ -67,6 +69,14 @@ def test_composite_gates_and_expressions():
     assert_lowers_faithfully(circuit)
 
 
+@pytest.mark.parametrize("scale", [1, 1e-7])
+def test_evolution_under_a_matrix(scale):
+    circuit = QuantumCircuit(3)
+    matrix = scale * random_hermitian(4, seed=1).data
+    circuit.append(HamiltonianGate(matrix, Parameter("t") / scale), [2, 0])
+    assert_lowers_faithfully(circuit)
+
+
 def test_final_measurements_and_resets_of_fresh_qubits_are_dropped():
     circuit = QuantumCircuit(2, 2)
     circuit.reset(0)
@@ -86,6 +96,10 @@ def test_what_cannot_run_is_refused_by_name():
     dynamic = QuantumCircuit(1, 1)
     with dynamic.if_test((0, 1)):
         dynamic.x(0)
-    for circuit, cause in [(measured, "mid-circuit"), (opaque, "mystery"), (dynamic, "if_else")]:
+    unbound = QuantumCircuit(1)
+    unbound.append(RVGate(Parameter("a"), 0, 1), [0])  # Qiskit defines it for numbers only
+    causes = "mid-circuit", "mystery", "if_else", "'rv'", "width is limited"
+    circuits = measured, opaque, dynamic, unbound, QuantumCircuit(10**4)
+    for circuit, cause in zip(circuits, causes, strict=True):
         with pytest.raises(InputError, match=cause):
             lower(circuit)
