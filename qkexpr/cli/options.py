@@ -192,7 +192,7 @@ def resolve_problem(
 
 
 def resolve_ranges(text: str | None) -> Any:
-    from qkexpr.circuits.reading.cells import Numbers
+    from qkexpr.circuits.reading.cells import NUMBERS
     from qkexpr.circuits.reading.files import located, plain_typing
 
     if text is None:
@@ -205,7 +205,7 @@ def resolve_ranges(text: str | None) -> Any:
                 raise InputError(f"expected LOW:HIGH or NAME=LOW:HIGH, got {part!r}")
             if name in spans or (spans and not (name and all(spans))):
                 raise InputError("give one range for all parameters, or one for each name")
-            spans[name] = [Numbers().real(end.strip()) for end in span.split(":")]
+            spans[name] = [NUMBERS.real(end) for end in span.split(":")]
     return spans.get("", spans)
 
 

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from qkexpr.circuits.reading.cells import Numbers
+from qkexpr.circuits.reading.cells import NUMBERS
 from qkexpr.errors import InputError, check_choice
 
 RIGHT_ANGLE = math.pi / 2
@@ -88,6 +88,6 @@ def _shift(fields: list[str], text: str) -> float:
 
 def _number(field: str, text: str) -> float:
     with suppress(InputError):
-        if math.isfinite(number := Numbers().real(field)):
+        if math.isfinite(number := NUMBERS.real(field)):
             return number
     raise InputError(f"{field!r} in the rule {text!r} is not a finite number")

@@ -10,7 +10,9 @@ from typing import NamedTuple
 from qkexpr.circuits.reading.files import excerpt
 from qkexpr.errors import InputError
 
+MAX_LINES, MAX_CELLS = 250_000, 2_000_000
 UNSIGNED = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_PLAIN = re.compile(rf"[-+]?{UNSIGNED}")
 _WITH_PI = re.compile(rf"([-+]?)(?:({UNSIGNED})\*?)?(?:pi|π)(?:\*({UNSIGNED}))?(?:/({UNSIGNED}))?")
 # "1,234" and "1.234" fit both conventions; any other number with one mark shows the file's own.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -27,6 +29,8 @@ class Row(NamedTuple):
 
 def content_lines(text: str) -> list[tuple[int, str]]:
     """Numbered lines, less comments and lines with nothing but separators."""
+    if text.count("\n") > MAX_LINES or sum(map(text.count, ",;\t")) > MAX_CELLS:
+        raise InputError(f"text is limited to {MAX_LINES:,} lines and {MAX_CELLS:,} values")
     lines = (_COMMENT.sub("", line) for line in text.split("\n"))
     return [
         (number, line)
@@ -84,9 +88,14 @@ class Numbers:
     """Reads a table's numbers, with the decimal mark that `cells` use."""
 
     def __init__(self, cells: Iterable[str] = ()):
-        clear = [cell for cell in cells if not _THOUSANDS.fullmatch(cell)]
-        self._commas = any(map(_COMMA_DECIMAL.fullmatch, clear))
-        self._points = any(map(_POINT_DECIMAL.fullmatch, clear))
+        listed = list(cells)
+
+        def shows(mark: str, style: re.Pattern[str]) -> bool:
+            return any(
+                mark in c and style.fullmatch(c) and not _THOUSANDS.fullmatch(c) for c in listed
+            )
+
+        self._commas, self._points = shows(",", _COMMA_DECIMAL), shows(".", _POINT_DECIMAL)
 
     def complex(self, cell: str) -> complex:
         text = cell.strip()
@@ -97,6 +106,8 @@ class Numbers:
                 f"{text!r} could be a decimal or thousands; use a decimal point throughout,"
                 " and no thousands separator"
             )
+        if _PLAIN.fullmatch(text):
+            return float(text)
         if re.fullmatch(r"\([\d., ]+\)", text):
             raise InputError(f"{text} is negative to a spreadsheet; write it with a sign")
         if _COMMA_DECIMAL.fullmatch(text):
@@ -121,3 +132,6 @@ class Numbers:
         if number.imag:
             raise InputError(f"{excerpt(cell)} is not a real number")
         return number.real
+
+
+NUMBERS = Numbers()  # for a number that stands outside any table

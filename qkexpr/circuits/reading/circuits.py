@@ -9,14 +9,13 @@ from pathlib import Path
 
 from qiskit import QuantumCircuit, qasm2, qpy
 
-from qkexpr.circuits.library import MAX_GATES, MAX_QUBITS
 from qkexpr.circuits.lowering import lower
 from qkexpr.circuits.reading.files import FilePath, as_text, located, read_bytes
 from qkexpr.circuits.reading.free_angles import with_free_angles
+from qkexpr.circuits.reading.qasm_sizes import DEFINITION, checked_gate_sizes
 from qkexpr.errors import InputError
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_DEFINITION = re.compile(r"\bgate\s+(\w+)\b(?:(?!\bgate\b)[^{};])*\{([^{}]*)\}")
 
 
 def load_circuit(path: FilePath, *, free_angles: bool = False) -> QuantumCircuit:
@@ -62,7 +61,7 @@ def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
     text = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
     if not re.search(r"\b(?:OPENQASM|qreg|qubit)\b|\$\d", text):
         raise InputError("it is neither OpenQASM nor QPY")
-    _check_size(text)
+    gate_sizes = checked_gate_sizes(text)
     version = re.search(r"\bOPENQASM\s+(\d)", text)
     if version and version[1] not in "23":
         raise InputError(f"OpenQASM {version[1]} is not supported; save it as version 2 or 3")
@@ -70,7 +69,7 @@ def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
         return _from_qasm2(text, folder)
     from qkexpr.circuits.reading.qasm3 import read_qasm3
 
-    circuit, lines = read_qasm3(text)
+    circuit, lines = read_qasm3(text, gate_sizes)
 
     def start(count: int) -> QuantumCircuit:
         part = circuit.copy_empty_like()
@@ -82,7 +81,7 @@ def _from_qasm(text: str, folder: Path) -> QuantumCircuit:
 
 
 def _from_qasm2(text: str, folder: Path) -> QuantumCircuit:
-    own = {name for name, _ in _DEFINITION.findall(text)}
+    own = {name for name, _ in DEFINITION.findall(text)}
     # Qiskit's own gate would silently replace one that the file defines under the same name.
     legacy = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
 
@@ -102,20 +101,6 @@ def _from_qasm2(text: str, folder: Path) -> QuantumCircuit:
     lines = [*accumulate((text.count("\n", a, b) for a, b in pairwise([0, *ends])), initial=1)][1:]
     _check_runs(circuit, lines, lambda count: load(text[: ends[count - 1]]))
     return circuit
-
-
-def _check_size(text: str) -> None:
-    """Refuse, before anything is built, huge registers and definitions that nest to a huge size."""
-    widths = re.findall(r"\b([qc])reg\s+\w+\s*\[\s*(\d+)|\$(\d+)", text)
-    qubits = sum(float(width) for kind, width, _ in widths if kind == "q")
-    if max([qubits, *(float(width or index) for _, width, index in widths)]) > MAX_QUBITS:
-        raise InputError(f"circuits are limited to {MAX_QUBITS:,} qubits")
-    sizes: dict[str, int] = {}
-    for name, body in [*_DEFINITION.findall(text), ("", _DEFINITION.sub("", text))]:
-        called = (re.search(r"\w+", line.rpartition("@")[2]) for line in body.split(";"))
-        sizes[name] = sum(sizes.get(gate[0], 1) for gate in called if gate)
-        if sizes[name] > MAX_GATES:
-            raise InputError(f"circuits are limited to {MAX_GATES:,} gates")
 
 
 def _check_runs(

@@ -18,21 +18,23 @@ def with_free_angles(circuit: QuantumCircuit) -> QuantumCircuit:
     """A copy whose `metadata["at"]` holds the numbers. Symbolic angles stay as they are."""
     taken = {parameter.name.partition("[")[0] for parameter in circuit.parameters}
     names = (f"theta{'_' * length}" for length in count())
-    vector = ParameterVector(next(name for name in names if name not in taken))
+    gates = list(_gates(circuit, circuit.qubits))
+    size = sum(not _is_symbolic(a) for gate, _ in gates if _has_angles(gate) for a in gate.params)
+    vector = iter(ParameterVector(next(name for name in names if name not in taken), size))
     freed = circuit.copy_empty_like()
     at = dict(circuit.metadata.get("at", {}))
 
     def free(angle: ParameterExpression | float) -> ParameterExpression:
         if _is_symbolic(angle):
             return angle
-        vector.resize(len(vector) + 1)
-        at[vector[-1].name] = float(angle)
-        return vector[-1]
+        parameter = next(vector)
+        at[parameter.name] = float(angle)
+        return parameter
 
-    for operation, qubits in _gates(circuit, circuit.qubits):
+    for operation, qubits in gates:
         if isinstance(operation, PauliEvolutionGate):
             operation = PauliEvolutionGate(operation.operator, free(operation.time))
-        elif operation.params and _is_standard(operation):
+        elif _has_angles(operation):
             operation = operation.copy()
             operation.params = [free(angle) for angle in operation.params]
         freed.append(operation, qubits, copy=False)
@@ -56,6 +58,12 @@ def _gates(
             yield standard, on
         else:
             yield from _gates(operation.definition, on)
+
+
+def _has_angles(operation: Instruction) -> bool:
+    return isinstance(operation, PauliEvolutionGate) or bool(
+        operation.params and _is_standard(operation)
+    )
 
 
 def _is_standard(operation: Instruction) -> bool:

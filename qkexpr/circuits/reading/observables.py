@@ -7,6 +7,7 @@ from typing import Any
 from qiskit.quantum_info import SparsePauliOp
 
 from qkexpr.circuits.reading.cells import (
+    NUMBERS,
     Numbers,
     Row,
     content_lines,
@@ -31,7 +32,9 @@ _ROLES = {
     "pauli": r"(pauli)?(label|string|term|word|op|operator)s?|paulis?|observable",
     "weight": r"weights?|coef(f|ficient)?s?|values?|(coeff?|weight)?re(al)?",
     "imaginary": r"(coeff?|weight)?im(ag(inary)?)?",
+    "qubits": r"qubits?|(qubit)?indices|wires|sites",
 }
+_PARTS = ("weight", "imaginary")
 _JSON_START = re.compile(r"""\{|\[\s*[\[{("']""")
 _HOLDS_DATA = re.compile(
     r"""\d\.\d | \[\] | ^\W*\d                           # a weight
@@ -126,12 +129,15 @@ def _entry(entry: Any, place: str) -> Term:
         if isinstance(entry, dict):
             values, columns = [*entry.values()], _roles([str(key) for key in entry])
             if {"pauli", "weight"} <= columns.keys():
-                parts = [values[columns[role]] for role in _ROLES if role in columns]
-                entry = parts[0], parts[1] if len(parts) == 2 else parts[1:]
+                parts = [values[columns[role]] for role in _PARTS if role in columns]
+                qubits = [values[columns["qubits"]]] if "qubits" in columns else []
+                entry = values[columns["pauli"]], *qubits, parts[0] if len(parts) == 1 else parts
             elif len(entry) == 1:
                 (entry,) = entry.items()
         elif isinstance(entry, str):
             entry = entry, 1
+        if isinstance(entry, list | tuple) and len(entry) == 3 and isinstance(entry[0], str):
+            entry = _placed(entry[0], str(entry[1])), entry[2]
         if not isinstance(entry, list | tuple) or len(entry) != 2:
             raise InputError(f"expected a label and a weight, got {excerpt(entry)}")
         flipped = is_pauli(entry[1]) or not isinstance(entry[0], str)
@@ -141,12 +147,22 @@ def _entry(entry: Any, place: str) -> Term:
         return Term(pauli, _weight(weight), place)
 
 
+def _placed(letters: str, qubits: str) -> str:
+    """Letter k acts on the k-th of `qubits`, as in Qiskit's sparse lists."""
+    indices = re.findall(r"[^\s,;\[\]()]+", qubits)
+    if not indices and not letters.strip("I"):
+        return "I"
+    if len(indices) != len(letters) or not all(map(str.isdecimal, indices)):
+        raise InputError(f"{excerpt(letters)} needs a qubit for each letter, got {excerpt(qubits)}")
+    return " ".join(letter + index for letter, index in zip(letters, indices, strict=True))
+
+
 def _weight(value: Any) -> complex:
     if isinstance(value, dict) and len(columns := _roles([*map(str, value)])) == len(value) == 2:
-        value = [[*value.values()][columns[role]] for role in [*_ROLES][1:] if role in columns]
+        value = [[*value.values()][columns[role]] for role in _PARTS if role in columns]
     if isinstance(value, list | tuple) and len(value) == 2:
         return _weight(value[0]) + 1j * _weight(value[1])
-    return Numbers().complex(str(value))
+    return NUMBERS.complex(str(value))
 
 
 def _roles(names: Sequence[str]) -> dict[str, int]:
@@ -192,12 +208,16 @@ def _from_table(rows: list[Row], columns: dict[str, int], widest: int) -> Iterat
     numbers = Numbers(cell for row in rows for cell in row.cells)
     for line, cells in rows:
         with located(place := f"line {line}"):
-            if not max(columns.values()) < len(cells) <= widest or not cells[columns["pauli"]]:
+            full = [*cells, *[""] * (widest - len(cells))]
+            if len(cells) > widest or not (full[columns["pauli"]] and full[columns["weight"]]):
                 raise InputError(f"expected a label and a weight, got {excerpt(cells)}")
-            weight = numbers.complex(cells[columns["weight"]])
+            weight = numbers.complex(full[columns["weight"]])
             if "imaginary" in columns:
-                weight += 1j * numbers.real(cells[columns["imaginary"]])
-        yield Term(cells[columns["pauli"]], weight, place)
+                weight += 1j * numbers.real(full[columns["imaginary"]])
+            pauli = full[columns["pauli"]]
+            if "qubits" in columns:
+                pauli = _placed(pauli, full[columns["qubits"]])
+        yield Term(pauli, weight, place)
 
 
 def _from_sum(lines: list[tuple[int, str]]) -> Iterator[Term]:

@@ -10,8 +10,9 @@ import pandas as pd
 from qiskit import QuantumCircuit
 
 from qkexpr.arrays import Floats
-from qkexpr.circuits.points import expand_name, resolve_points
+from qkexpr.circuits.points import expand_name, resolve_point, resolve_points
 from qkexpr.circuits.reading.cells import (
+    NUMBERS,
     Numbers,
     Row,
     content_lines,
@@ -35,6 +36,7 @@ from qkexpr.errors import InputError
 Points: TypeAlias = dict[str, Any] | pd.DataFrame | Floats
 _NAME_COLUMNS = {"parameter", "parameters", "param", "name", "names"}
 _VALUE_COLUMNS = {"value", "values", "angle", "angles"}
+_DEGREES = re.compile(r"°|(?<![a-z])deg(?:rees)?(?![a-z])|[(\[]degree", re.IGNORECASE)
 
 
 def load_points(path: FilePath, circuit: QuantumCircuit | None = None) -> Points:
@@ -91,14 +93,12 @@ def _fitted(points: Points, circuit: QuantumCircuit | None) -> Points:
         return points
     known = dict.fromkeys(names)
     keys = {key: _own_name(str(key), known) for key in points}
-    records = points.to_dict("records") if isinstance(points, pd.DataFrame) else [points]
     given = {name for key in keys.values() for name in expand_name(key, known)}
     kept = {n: x for n, x in (circuit.metadata or {}).get("at", {}).items() if n not in given}
-    rows = [kept | _mapping([(keys[key], x) for key, x in row.items()]) for row in records]
-    values, _ = resolve_points(rows, names)
+    own = kept | _mapping([(keys[key], x) for key, x in points.items()])
     if isinstance(points, pd.DataFrame):
-        return pd.DataFrame(values, columns=names)
-    return dict(zip(names, values[0].tolist(), strict=True))
+        return pd.DataFrame(resolve_points(pd.DataFrame(own), names)[0], columns=names)
+    return dict(zip(names, resolve_point(own, names).tolist(), strict=True))
 
 
 def _own_name(key: str, known: dict[str, None]) -> str:
@@ -147,7 +147,7 @@ def _listed(text: str) -> list[float]:
     words = re.sub(r"\s*([*/])\s*", r"\1", text).strip("[]() \t\n,;")
     if re.search(r",\s*,", words) or {",", ";"} <= set(words):
         raise InputError(f"cannot split {excerpt(text)}; put one comma between values")
-    return [Numbers().real(word) for word in re.split(r"[,;\s]+", words)]
+    return [NUMBERS.real(word) for word in re.split(r"[,;\s]+", words)]
 
 
 def _from_json(value: Any) -> Points:
@@ -170,11 +170,13 @@ def _from_json(value: Any) -> Points:
 
 
 def _numbers(value: Any, name: str) -> Any:
+    if isinstance(value, float):
+        return value
     with located(name):
         if not isinstance(value, list | tuple):
-            return Numbers().real(str(value))
+            return NUMBERS.real(str(value))
     parts = [_numbers(part, name) for part in value]
-    if len({np.shape(part) for part in parts}) > 1:
+    if len({getattr(part, "shape", ()) for part in parts}) > 1:
         raise InputError(f"{name}: its rows differ in length")
     return np.array(parts, float)
 
@@ -190,6 +192,9 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _from_table(rows: list[Row], names: Sequence[str]) -> Points:
     header, body = _split_header(rows, names)
+    for line, cells in rows[: len(rows) - len(body)]:
+        if unit := next(filter(_DEGREES.search, {*cells} - {*names}), None):
+            raise InputError(f"line {line}: {excerpt(unit)} speaks of degrees; give radians")
     numbers = Numbers(cell for row in body for cell in row.cells)
     width = len(header or body[0].cells)
 
@@ -248,6 +253,11 @@ def _split_header(rows: list[Row], names: Sequence[str]) -> tuple[list[str], lis
     first = rows[start].cells
     counted = [cell for cell in first if cell] == [*map(str, range(len(first) - (not first[0])))]
     decimals = any("." in cell for row in rows[start + 1 :] for cell in row.cells)
+    if counted and decimals and first == ["0", "1"] and len(names) in (0, 2):
+        raise InputError(
+            f"line {rows[start].line}: 0 and 1 could be a point or the numbers of the columns; name"
+            " the columns, or write the point as 0.0 and 1.0"
+        )
     if counted and decimals and len(first) > 1:
         return first, rows[start + 1 :]
     above = rows[start - 1].cells if start else []

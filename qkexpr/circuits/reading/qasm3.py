@@ -16,19 +16,20 @@ from qiskit_qasm3_import.data import Symbol
 from qiskit_qasm3_import.exceptions import raise_from_node
 from qiskit_qasm3_import.state import LocalScope, State
 
-from qkexpr.circuits.library import MAX_GATES, MAX_QUBITS
 from qkexpr.circuits.reading.files import EXPORTED_ELEMENT
 from qkexpr.circuits.reading.qasm3_angles import CONSTANTS, evaluate, whole
 from qkexpr.circuits.reading.qasm3_syntax import parse
+from qkexpr.circuits.reading.qasm_sizes import check_gates, check_qubits
 from qkexpr.errors import InputError
 
+MAX_INPUTS = 10_000  # Qiskit takes quadratic time to grow a vector, or to keep unused inputs
 _ALIASES = {"CX": "cx", "cnot": "cx", "phase": "p", "cphase": "cp"}
 
 
-def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
+def read_qasm3(text: str, gate_sizes: dict[str, float]) -> tuple[QuantumCircuit, list[int]]:
     """The circuit, and the line of each of its instructions."""
     program = parse(text)
-    converter = _Converter()
+    converter = _Converter(gate_sizes)
     try:
         circuit = converter.convert(program, source=text).circuit
     except ConversionError as error:
@@ -40,14 +41,14 @@ def read_qasm3(text: str) -> tuple[QuantumCircuit, list[int]]:
 class _Converter(ConvertVisitor):
     """Angles are worked out here, in a scope of their own, so an input may be named `t`."""
 
-    def __init__(self) -> None:
+    def __init__(self, gate_sizes: dict[str, float]) -> None:
         super().__init__()
         self.lines: list[int] = []
         self.declared: list[str] = []
         self._values: ChainMap[str, Any] = ChainMap(dict(CONSTANTS))
         self._vectors: dict[str, ParameterVector] = {}
-        self._gate_sizes: dict[str, int] = {}
-        self._size = 0  # gates so far, with definitions and loops written out
+        self._gate_sizes = gate_sizes
+        self._size = 0.0  # gates so far, with definitions and loops written out
 
     def visit(self, node: ast.QASMNode, context: Any = None) -> State:
         try:
@@ -111,8 +112,8 @@ class _Converter(ConvertVisitor):
         return context
 
     def _vector(self, name: str, size: int) -> ParameterVector:
-        if size > MAX_GATES:
-            raise ValueError(f"a vector is limited to {MAX_GATES:,} parameters")
+        if size > MAX_INPUTS:
+            raise ValueError(f"a vector is limited to {MAX_INPUTS:,} inputs; save it as QPY")
         vector = self._vectors.setdefault(name, ParameterVector(name))
         vector.resize(max(size, len(vector)))
         return vector
@@ -142,8 +143,8 @@ class _Converter(ConvertVisitor):
         return super().visit_QubitDeclaration(node, context)
 
     def _check_width(self, size: ast.Expression | None, before: int, context: State) -> None:
-        if size is not None and before + self._whole(size, context) > MAX_QUBITS:
-            raise ValueError(f"circuits are limited to {MAX_QUBITS:,} qubits")
+        if size is not None:
+            check_qubits(before + self._whole(size, context))
 
     def visit_QuantumGateDefinition(self, node: ast.QuantumGateDefinition, context: State) -> State:
         # The importer binds arguments in the text order of their names; make that their order.
@@ -154,23 +155,24 @@ class _Converter(ConvertVisitor):
         super().visit_QuantumGateDefinition(
             _at(dataclasses.replace(node, arguments=ordered), node), context
         )
-        self._gate_sizes[node.name.name], self._size = self._size, outer
+        self._size = outer
         self._values = self._values.parents
         return context
 
     def visit_QuantumGate(self, node: ast.QuantumGate, context: State) -> State:
-        self._grow(self._gate_sizes.get(node.name.name, 1))
         symbol = context.symbol_table.get(node.name.name, node)
         # A surplus argument would become the label of a standard gate.
         wanted = getattr(symbol and symbol.type, "n_classical", None)
         if isinstance(wanted, int) and wanted != len(node.arguments):
             raise ValueError(f"{node.name.name} takes {wanted} angles, got {len(node.arguments)}")
-        return super().visit_QuantumGate(node, context)
+        before = len(context.circuit)
+        super().visit_QuantumGate(node, context)
+        self._grow((len(context.circuit) - before) * self._gate_sizes.get(node.name.name, 1))
+        return context
 
-    def _grow(self, gates: int) -> None:
+    def _grow(self, gates: float) -> None:
         self._size += gates
-        if self._size > MAX_GATES:
-            raise ValueError(f"circuits are limited to {MAX_GATES:,} gates")
+        check_gates(self._size)
 
     def visit_QuantumMeasurementStatement(self, node: Any, context: State) -> State:
         if not isinstance(node.measure, ast.QuantumMeasurement):

@@ -10,7 +10,7 @@ from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from qkexpr.circuits.library import MAX_QUBITS
 from qkexpr.circuits.observables import pauli_sum
-from qkexpr.circuits.reading.cells import UNSIGNED, Numbers
+from qkexpr.circuits.reading.cells import NUMBERS, UNSIGNED
 from qkexpr.circuits.reading.files import excerpt
 from qkexpr.errors import InputError
 
@@ -26,7 +26,6 @@ _TERM = re.compile(
     re.IGNORECASE,
 )
 _WHOLE_PAULI = re.compile(_PAULI, re.IGNORECASE)
-_NUMBERS = Numbers()
 
 
 class Term(NamedTuple):
@@ -52,7 +51,7 @@ def terms_of_sum(text: str, place: str) -> Iterator[Term]:
                 " 0.5*ZZ - XI or 0.5 [Z0 Z1] + 2 [X1]"
             )
         try:
-            weight = _NUMBERS.complex((term["weight"] or "1").strip("()")) * float(
+            weight = NUMBERS.complex((term["weight"] or "1").strip("()")) * float(
                 term["factor"] or 1
             )
             weight /= float(term["divisor"] or 1)

@@ -40,6 +40,9 @@ TERMS = [("ZZ", 0.5), ("XI", -1.25)]
         '{"pauli": "ZZ", "weight": 0.5}\n{"pauli": "XI", "weight": -1.25}\n',
         "[('ZZ', np.complex128(0.5+0j)), ('XI', (-1.25+0j)),]",
         repr(SparsePauliOp.from_list(TERMS)),
+        repr(SparsePauliOp.from_list(TERMS).to_sparse_list()),
+        '[{"pauli": "ZZ", "qubits": [0, 1], "coeff": 0.5}, ["IX", [0, 1], -1.25]]',
+        "label,weight,qubits\nZZ,0.5,0 1\nIX,-1.25,0 1",
     ],
 )
 def test_every_form_gives_the_same_operator(saved, content):
@@ -92,6 +95,7 @@ def test_round_off_is_dropped(saved):
         ("0.5,ZZ\n#DIV/0!,XI", "line 2: '#DIV/0!' is not a number"),
         ("ZZ nan", "line 1: .*not finite"),
         ("offset 0.71\nZZ 0.5", "line 1"),
+        ("label,qubits,weight\nZZ,2,0.5", "line 2: 'ZZ' needs a qubit for each letter"),
         ("0.5 [Z0 Z0]", "names one qubit twice"),
         ("0.5 [Z0] +\n0.2 [X1] +", "line 2: .*cut off"),
         ("0.5 [0^ 1]", "line 1: cannot read"),
@@ -142,6 +146,7 @@ WRITERS = [
     json.dumps,
     repr,
     printed_with_indices,
+    lambda terms: repr(SparsePauliOp.from_list(terms).to_sparse_list()),
     lambda terms: "\n".join(f"{label} {weight}" for label, weight in terms),
     lambda terms: " ".join(f"{weight:+}*{label}" for label, weight in terms),
     lambda terms: pd.DataFrame(terms, columns=["pauli", "coeff"]).to_csv(),
