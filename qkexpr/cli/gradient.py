@@ -10,8 +10,13 @@ from qkexpr.errors import InputError
 
 _RULES = ["shift", "scaled:best", "central:best", "forward:best"]
 _SHOTS = [10, 100, 1000, 10_000, 100_000]
-_STUDY_COLUMNS = ["rule", "plan", "budget", "step", "total_shots", "bias", "variance", "mse"]
-_STUDY_COLUMNS += ["mse_se", "predicted_mse", "slope"]
+_ERRORS = ["bias", "variance", "mse", "mse_se", "predicted_mse"]
+# The short table's columns after those that name the trial and the entry.
+_SHOWN = {
+    "total": ["step", "total_shots", *_ERRORS, "slope"],
+    "entry": ["exact", *_ERRORS],
+    "repeat": ["repeat", "exact", "estimate"],
+}
 
 
 @click.command()
@@ -83,14 +88,16 @@ def command(
     import qkexpr as qx
 
     is_metric = order == "metric"
-    if not is_metric and not order.isdecimal():
+    if not is_metric and not (order.isdecimal() and len(order) < 10):
         raise InputError(f"--order must be a whole number or 'metric', got {order!r}")
     circuit, observable, at = options.resolve_problem(**problem)
     if observable is None and not is_metric:
         raise InputError("--observable is needed: a name such as h2, a file, or a sum like 'ZZ-XI'")
-    at = _random_point(circuit, run.seed) if at is None else at
+    at = _random_point(circuit) if at is None else at
     plan = plan or ["best" if problem["circuit"] else "even"]
     if steps:
+        if stepped := [rule for rule in rules or [] if ":" in rule and "scaled" not in rule]:
+            raise InputError(f"--steps sets the step, so name the rule {stepped[0]!r} without one")
         rules = [f"{rule}:{step}" for rule in rules or ["shift", "central"] for step in steps]
     shared = {"wrt": wrt, "entries": entries, **run.keywords}
     degree: Any = {"order": order if is_metric else int(order), "diagonal": diagonal}
@@ -98,10 +105,10 @@ def command(
     if not exact and repeats > 1:
         shots = shots or (None if total_shots else _SHOTS)
         shared |= {"shots": shots, "total_shots": total_shots, "plan": plan, "repeats": repeats}
-        table = qx.error_study(
-            circuit, observable, at, rules=rules or _RULES, by=by, **degree, **shared
-        )
-        output.finish(table, run, _STUDY_COLUMNS if by == "total" else None)
+        rules = rules or (_RULES if degree["order"] else ["shift"])
+        table = qx.error_study(circuit, observable, at, rules=rules, by=by, **degree, **shared)
+        labels = [name for name in table if name.startswith("parameter")]
+        output.finish(table, run, ["rule", "plan", "budget", *labels, *_SHOWN[by]])
         return
     if exact == bool(shots or total_shots):
         raise InputError("give either --exact, or --repeats 1 with --shots or --total-shots")
@@ -119,11 +126,11 @@ def _single(**lists: list | None) -> dict[str, Any]:
     return {name: values[0] for name, values in lists.items() if values}
 
 
-def _random_point(circuit: Any, seed: int | None) -> Any:
-    """Fixed by the seed, so that repeating the command continues the same run."""
-    import numpy as np
+def _random_point(circuit: Any) -> Any:
+    """The same whatever --seed is, since a seed that the run draws must reproduce its table."""
+    from qkexpr.studies.sweeps.problems import random_point
 
     if "at" in circuit.metadata or not circuit.num_parameters:
         return None
-    tell("No --at: using a random point, which the run's manifest.json records.")
-    return np.random.default_rng(seed or 0).uniform(0, 2 * np.pi, circuit.num_parameters)
+    tell("No --at: using a fixed random point, which the run's manifest.json records.")
+    return random_point(circuit, seed=0)

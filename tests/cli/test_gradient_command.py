@@ -53,6 +53,21 @@ def test_a_single_estimate_at_a_recorded_random_point(table_of):
     assert (abs(table["value"] - exact["value"]) < 4 * table["stderr"]).all()
 
 
+def test_the_recorded_seed_reproduces_a_run_without_at(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    line = ["gradient", "--circuit", "ry", "--observable", "ZZ", "--repeats", "1", "--shots", "99"]
+    assert main([*line, "--out", "first"]) == 0
+    first = qx.load_run("first")
+    assert main([*line, "--out", "again", "--seed", str(first.manifest["seed"])]) == 0
+    pd.testing.assert_frame_equal(qx.load_run("again").results, first.results)
+
+
+def test_the_short_table_by_entry_shows_the_errors(tmp_path, capsys):
+    line = ["gradient", "--rules", "shift", "--shots", "10", "--by", "entry"]
+    assert main([*line, "--out", str(tmp_path / "run")]) == 0
+    assert {"parameter", "mse", "predicted_mse"} <= {*capsys.readouterr().out.split()}
+
+
 def test_the_exact_metric(table_of):
     values = table_of("--order metric --exact")["value"]
     np.testing.assert_allclose(values, np.eye(5).ravel() / 4, atol=1e-12)
@@ -62,6 +77,7 @@ def test_the_exact_metric(table_of):
     ("line", "cause"),
     [
         ("--circuit sim1 --qubits 2", "--observable"),
+        ("--rules central:0.3 --steps 1", "--steps"),
         ("--order two", "--order"),
         ("--repeats 1", "--shots"),
         ("--repeats 1 --shots 5,50", "one shots"),
