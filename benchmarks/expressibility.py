@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 
 import click
 import numpy as np
@@ -25,6 +26,8 @@ CASES = [
     ("sim14", 4, 3),
     ("sim6", 4, 3),
     ("real-block", 6, 1),
+    ("sim1", 7, 1),
+    ("sim19", 7, 1),
 ]
 LARGE_SAMPLE = 25_000
 _PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
@@ -60,17 +63,38 @@ def published(seeds: int) -> None:
     print_table(summary, "Published values: distance from our mean, in our standard deviations")
 
 
-def shots(seeds: int) -> None:
+def large_samples(seeds: int) -> None:
+    known = pd.read_csv(data_path("sim2019.csv"))
+    circuits = (qx.ansatz(case.circuit, 4, case.layers) for case in known.itertuples())
+    ours = pd.concat([qx.expressibility(c, seed=1) for c in circuits], ignore_index=True)
     rows = []
-    for qubits in (1, 4, 8):
-        for method in ("compute-uncompute", "swap"):
-            least = qx.expressibility("haar", qubits=qubits, method=method, shots=10**6, pairs=2)
-            for count in (int(least["shots_needed"].item()), 100_000):
-                runs = score("haar", range(seeds), qubits=qubits, method=method, shots=count)
-                row = {"qubits": qubits, "method": method, "shots": count}
-                figures = runs[["kl", "kl_floor"]].mean().to_dict()
-                rows.append(row | figures | {"rejected": runs["kl_low"].gt(0).mean()})
+    for column, reference in {"kl_equal_width": "kl", "entanglement": "q"}.items():
+        gaps = (ours[column] - known[f"reference_{reference}"]).abs()
+        rows.append({"column": column, "median_gap": gaps.median(), "largest_gap": gaps.max()})
+    print_table(rows, f"2000 states against the {len(known)} large-sample values of sim2019.csv")
+
+
+def shots(seeds: int) -> None:
+    def summary(runs: pd.DataFrame) -> dict[str, float]:
+        means = runs[["kl", "kl_floor"]].mean().to_dict()
+        return means | {"largest": runs["kl"].max(), "rejected": runs["kl_low"].gt(0).mean()}
+
+    rows = []
+    for qubits, method in product((1, 4, 8), ("compute-uncompute", "swap", "bell")):
+        test = {"qubits": qubits, "method": method}
+        least = qx.expressibility("haar", shots=10**6, pairs=2, **test)["shots_needed"].item()
+        for count in (least, 10 * least, 100_000):
+            runs = score("haar", range(seeds), shots=int(count), **test)
+            rows.append(test | {"shots": int(count)} | summary(runs))
     print_table(rows, f"Haar states under shots, 1000 pairs, {seeds} seeds")
+    print_table(
+        (
+            {"circuit": name, "layers": layers}
+            | summary(score(qx.ansatz(name, 4, layers), range(seeds), shots=100))
+            for name, layers in (("sim14", 3), ("sim1", 1))
+        ),
+        "4 qubits, 100 shots of compute-uncompute on aer",
+    )
 
 
 def speed(seeds: int) -> None:
@@ -92,14 +116,10 @@ def speed(seeds: int) -> None:
 
 
 def depth(seeds: int) -> None:
-    rows = []
-    for qubits in (4, 8, 12, 16):
-        row = {"qubits": qubits}
-        for layers in (1, 2, 4, 8, 16):
-            result = qx.expressibility(qx.ansatz("sim2", qubits, layers), seed=1).iloc[0]
-            row[f"layers_{layers}"] = result["kl"]
-        rows.append(row | result[["kl_low", "kl_floor"]].to_dict())
-    print_table(rows, "kl of sim2; kl_low and kl_floor are those of the deepest")
+    cases = [("sim1", 12, 1), *product(["sim2"], (4, 8, 12, 16), (1, 2, 4, 8, 16, 32))]
+    table = pd.concat(score(qx.ansatz(*case), range(1, 2)).assign(layers=case[2]) for case in cases)
+    shown = ["circuit", "qubits", "layers", "kl", "kl_low", "kl_floor"]
+    print_table(table[shown], "The score against depth, at default settings")
 
 
 def memory(seeds: int) -> None:
@@ -111,7 +131,10 @@ def memory(seeds: int) -> None:
     print_table(rows, "sim2 at 2 layers, default settings, in a new process")
 
 
-PARTS = {part.__name__: part for part in (speed, intervals, published, shots, depth, memory)}
+PARTS = {
+    part.__name__: part
+    for part in (speed, intervals, published, large_samples, shots, depth, memory)
+}
 
 
 @click.command()

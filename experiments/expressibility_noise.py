@@ -31,6 +31,8 @@ def main(lab: Experiment, pairs: int, shots: list[int], device_shots: int) -> No
     for method, ax in zip(METHODS, axes, strict=True):
         qx.plot_expressibility(blurred[blurred["method"] == method], ax, x="shots")
         ax.set(xscale="log", title=method)
+    axes[0].get_legend().remove()
+    axes[-1].legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
     lab.save_figure("against_shots", figure)
 
     noisy = pd.concat(
@@ -41,6 +43,8 @@ def main(lab: Experiment, pairs: int, shots: list[int], device_shots: int) -> No
     lab.save_table("on_device", noisy, ["circuit", "backend", "kl", *device])
     figure, ax = new_figure()
     noisy.set_index("circuit").filter(["kl", "kl_device"]).plot.bar(ax=ax, rot=0)
+    for bars in ax.containers:
+        ax.bar_label(bars, fmt="%.2g")
     ax.set(ylabel="KL divergence from Haar", title=f"ideal, and on {lab.backend}")
     lab.save_figure("on_device", figure)
 

@@ -92,7 +92,7 @@ def _summary(row: "pd.Series") -> "pd.DataFrame":
             name,
             f"at least {shown(name)}" if row[f"{name}_saturated"] else shown(name),
             f"{shown(f'{name}_low')} to {shown(f'{name}_high')} (95%)",
-            f"{shown(f'{name}_floor')} (kl_floor)",
+            f"{shown(f'{name}_floor')} ({name}_floor)",
         )
         for name in ("kl", "kl_device")
         if pd.notna(row.get(name))
@@ -106,4 +106,6 @@ def _summary(row: "pd.Series") -> "pd.DataFrame":
             lines.append((name, shown(name), error, shown(f"{name.removesuffix('_device')}_haar")))
     how = "exact" if pd.isna(row["shots"]) else "{shots:,} shots of {method} on {backend}"
     tell(f"{{circuit}} on {{qubits}} qubits: {{pairs:,}} pairs, {how}".format_map(row))
+    if row["kl_saturated"]:
+        tell("kl is near its ceiling: rank such circuits by frame_potential_2.")
     return pd.DataFrame(lines, columns=["figure", "value", "uncertainty", "haar"])

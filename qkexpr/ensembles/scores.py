@@ -51,7 +51,8 @@ def _by_order(values: Floats, suffix: str) -> Row:
 def mean_columns(name: str, values: Floats | None) -> Row:
     if values is None:
         return {name: np.nan, f"{name}_se": np.nan}
-    return {name: values.mean(), f"{name}_se": values.std(ddof=1) / len(values) ** 0.5}
+    spread = (values - values[0]).std(ddof=1)  # shifted, so that equal values give exactly 0
+    return {name: values.mean(), f"{name}_se": spread / len(values) ** 0.5}
 
 
 def histogram_table(sample: Sample, binning: str) -> pd.DataFrame:

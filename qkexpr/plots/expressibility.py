@@ -36,6 +36,8 @@ def plot_expressibility(
     if scored.empty:
         raise InputError(f"{score} is empty in every row; see the column note")
     ax = axes_or_new(ax)
+    # Limits set by an earlier call, on these axes or on ones that share them, are only widened.
+    earlier = () if ax.get_autoscaley_on() else ax.get_ylim()
     lines = scored.groupby(by, sort=False)
     floors = scored[f"{score}_floor"]
     # One floor serves for all lines, unless they differ in pairs or bins.
@@ -52,7 +54,9 @@ def plot_expressibility(
     shared = floors.groupby(scored[x]).mean().iloc[: 0 if own_floors else None]
     ax.plot(shared, "--", marker="_", color="0.4", linewidth=0.9, label="floor (Haar states)")
     ax.set(yscale="log", xlabel=plain(x), ylabel="KL divergence from Haar")
-    ax.set_ylim(min(floors.min(), scored[score][scored[score] > 0].min()) / 3, None)
+    shown = pd.concat([floors, scored[score][scored[score] > 0], scored[f"{score}_high"]])
+    limits = [shown.min() / 3, 2 * shown.max(), *(limit for limit in earlier if limit > 0)]
+    ax.set_ylim(min(limits), max(limits))
     if pd.api.types.is_integer_dtype(scored[x]):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     outside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if len(lines) > 4 else {}

@@ -54,3 +54,14 @@ def test_every_kind_of_run_has_a_figure(kind, options, tmp_path):
     [figure] = figures_of(kind, qx.load_run(tmp_path).tables).values()
     assert all(ax.has_data() for ax in figure.axes)
     assert render(figure, "svg")
+
+
+def test_panels_that_share_an_axis_show_all_their_scores():
+    _, axes = new_figure(1, 2, sharey=True)
+    tables = [
+        qx.expressibility("haar", qubits=2, states=n, seed=1).assign(layers=1) for n in (500, 20)
+    ]
+    for table, ax in zip(tables, axes, strict=True):
+        qx.plot_expressibility(table, ax)
+    low, high = axes[0].get_ylim()
+    assert pd.concat(tables)["kl"].between(low, high).all()
