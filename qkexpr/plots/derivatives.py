@@ -23,12 +23,13 @@ def plot_derivatives(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     if "point" in table:
         table = table[table["point"] == table["point"].iloc[0]]
+        ax.set_title("At the first point", fontsize=10)
     axes = [name for name in table if str(name).startswith("parameter")]
     if len(axes) == 2 and len(table) == table["parameter"].nunique() ** 2 > 1:
         names = table["parameter"].unique().tolist()
         matrix = table.pivot(index=axes[0], columns=axes[1], values="value").loc[names, names]
         reach = abs(matrix).max(axis=None) or 1
-        image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        image = ax.imshow(matrix, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto")
         ax.figure.colorbar(image, ax=ax, label="Value")
         ax.grid(False)
         _label(ax.yaxis, names)

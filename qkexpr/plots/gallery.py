@@ -16,6 +16,7 @@ GALLERY: dict[str, str] = {
     "advise": "advice:figures",
     "bloch_vectors": "bloch:figures",
     "compare": "comparison:figures",
+    "cost_and_gradient": "derivatives:figures",
     "derivatives": "derivatives:figures",
     "error_study": "errors:figures",
     "metric_tensor": "derivatives:figures",

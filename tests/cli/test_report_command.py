@@ -14,6 +14,8 @@ from qiskit.circuit import Parameter
 
 import qkexpr as qx
 from qkexpr.cli import main
+from qkexpr.plots.gallery import GALLERY
+from qkexpr.plots.report.findings import KINDS
 from qkexpr.runs.ledger import Entry, Ledger
 
 NAMES = ["<script>x</script>", r"$\frac$", "=1+1"]
@@ -41,7 +43,10 @@ RUNS = {
     "minimize": ({"observable": "Z", "at": AT, "steps": 60}, f"from {np.cos(2.6):.6g} to -1 in"),
     "advise": ({"observable": "Z", "at": AT, "mse": 1e-3}, "Use the rule"),
     "compare": ({"states": 200}, NAMES[0]),
-    "bloch_vectors": ({"states": 20}, "20 rows"),
+    "bloch_vectors": ({"states": 20}, "Qubit 0 always has y = 0."),
+    "fidelity_histogram": ({"states": 20}, "of the 190 pairs would have to move"),
+    "landscape": ({"observable": "Z", "at": AT, "wrt": NAMES[:2]}, f"at {NAMES[0]} = "),
+    "cost_and_gradient": ({"observable": "Z", "at": AT}, f"The cost is {np.cos(2.6):.6g}."),
 }
 
 
@@ -79,6 +84,16 @@ def test_each_kind_has_findings_figures_and_code_that_reproduces_it(kind):
     assert len([*Path("run/figures").iterdir()]) == 3 * len(figures)
     pd.testing.assert_frame_equal(reproduced(page), table)
     assert not re.search(r'(^|,)"?=', Path("run/results.csv").read_text("utf-8"), re.MULTILINE)
+
+
+def test_every_kind_is_tested():
+    assert {*RUNS, "run_study"} == set(KINDS) == set(GALLERY)
+
+
+def test_a_warning_is_among_the_findings():
+    with pytest.warns(qx.QkexprWarning):
+        qx.advise(qx.ansatz("ry", 40), "Z" * 40, mse=1, out="run")
+    assert "Note: the circuit is too large to simulate" in findings(report())
 
 
 def test_a_study_names_its_extremes_and_holds_its_file():

@@ -9,7 +9,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from qkexpr.plots.report.findings import Tables, findings_of, title_of
+from qkexpr.plots.report.findings import findings_of, title_of
+from qkexpr.plots.report.findings.wording import Tables
 from qkexpr.plots.style import render
 from qkexpr.text import printable, short_cell
 
@@ -96,12 +97,11 @@ def _data_url(figure: Figure) -> str:
 
 def _grid(table: pd.DataFrame, most_rows: int = MOST_ROWS) -> Grid:
     part = table.iloc[:most_rows, :MOST_COLUMNS]
+    sizes = zip(part.shape, table.shape, ("rows", "columns"), strict=True)
+    cuts = [f"{shown:,} of {whole:,} {what}" for shown, whole, what in sizes if shown < whole]
     note = ""
-    if part.shape != table.shape:
-        note = (
-            f"The first {len(part):,} of {len(table):,} rows and {part.shape[1]:,} of"
-            f" {table.shape[1]:,} columns; the run folder has them all."
-        )
+    if cuts:
+        note = f"The first {' and '.join(cuts)}; the run folder has them all."
     part = part.dropna(axis="columns", how="all") if len(part) else part
     cells = part.astype(object).where(part.notna(), None).to_numpy().tolist()
     rows = [[short_cell(cell) for cell in row] for row in cells]

@@ -1,0 +1,129 @@
+"""Findings on derivatives and their errors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from qkexpr.errors import name_list
+from qkexpr.plots.report.findings.wording import (
+    MOST_LISTED,
+    ROUND_OFF,
+    Tables,
+    counted,
+    rounded,
+    with_error,
+)
+
+
+def derivatives(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    labels = [name for name in table if name.startswith("parameter")]
+    what = {0: "expectation value", 1: "gradient", 2: "Hessian"}
+    name = what.get(len(labels), f"derivative of order {len(labels)}")
+    points = table.groupby("point") if "point" in table else table.groupby(np.zeros(len(table)))
+    shots = int(points["total_shots"].first().sum())
+    how = f"measured with {shots:,} shots in all" if shots else "computed exactly, with no shots"
+    where = f" at {len(points):,} points" if len(points) > 1 else ""
+    yield f"The {name} was {how}{where}."
+    top = table.loc[table["value"].abs().idxmax()]
+    at = f" at point {top['point']:.0f}" if len(points) > 1 else ""
+    size = with_error(top["value"], top["stderr"])
+    if not labels:
+        yield f"{'The largest in size' if at else 'It'} is {size}{at}."
+        return
+    yield f"Its largest entry in size is {size}, for {' and '.join(top[labels])}{at}."
+    if shots:
+        yield from _resolution(table)
+
+
+def cost_and_gradient(tables: Tables) -> Iterator[str]:
+    cost, gradient = tables["results"].iloc[0], tables["results"].iloc[1:]
+    yield f"The cost is {with_error(cost['value'], cost['stderr'])}."
+    yield from derivatives({"results": gradient})
+
+
+def metric_tensor(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    if "point" in table:
+        yield f"The metric was taken at {table['point'].nunique():,} points. At the first:"
+        table = table[table["point"] == 0]
+    size, shots = table["parameter"].nunique(), int(table["total_shots"].iloc[0])
+    how = f"measured with {shots:,} shots" if shots else "computed exactly, with no shots"
+    yield f"The Fubini-Study metric of {counted(size, 'parameter')} was {how}."
+    if len(table) == size**2:
+        values, errors = (
+            table[name].to_numpy().reshape(size, size) for name in ("value", "stderr")
+        )
+        eigenvalues = np.linalg.eigvalsh(values)
+        # A symmetric matrix of independent errors has a norm of about twice its longest row.
+        noise = max(2 * np.linalg.norm(errors, axis=1).max(), 1e-10)
+        rank = int((eigenvalues > noise).sum())
+        yield f"Its eigenvalues run from {rounded(eigenvalues[0])} to {rounded(eigenvalues[-1])}."
+        if shots:
+            yield f"Shot noise is about {rounded(noise, 2)}, and {rank} of the {size} exceed it."
+        else:
+            yield f"Its rank is {rank} of {size}."
+        if rank < size:
+            yield "It cannot be inverted as it is: the natural gradient needs a regulariser here."
+    elif shots:
+        yield from _resolution(table)
+
+
+def _resolution(table: pd.DataFrame) -> Iterator[str]:
+    measured = table[table["stderr"] > 0]
+    if len(measured):
+        clear = int((measured["value"].abs() > 2 * measured["stderr"]).sum())
+        yield (
+            f"The median standard error is {rounded(measured['stderr'].median(), 2)}. Entries more"
+            f" than two standard errors from zero: {clear:,} of {len(table):,}."
+        )
+    yield "Standard errors cover shot noise only, not the bias of a rule or of a noisy device."
+
+
+def error_study(tables: Tables) -> Iterator[str]:
+    totals = tables.get("totals", tables["results"])
+    several_plans = totals["plan"].nunique() > 1
+    totals = totals.assign(
+        name=totals["rule"] + (" with the plan " + totals["plan"] if several_plans else "")
+    )
+    budgets = sorted(totals["budget"].unique())
+    yield (
+        f"{counted(totals['name'].nunique(), 'estimator')} ran at"
+        f" {counted(len(budgets), 'budget')}, {counted(int(totals['repeats'].iloc[0]), 'time')}"
+        " each. Errors are summed over entries."
+    )
+    known = totals.dropna(subset="mse")
+    if known.empty:
+        yield "The circuit is too wide for exact values, so only variances are known."
+        return
+    for budget in sorted({budgets[0], budgets[-1]}):
+        rows = known[known["budget"] == budget].sort_values("mse")
+        best, others = rows.iloc[0], rows.iloc[1:]
+        close = others["mse"] - best["mse"] <= 2 * np.hypot(others["mse_se"], best["mse_se"])
+        ties = f", within noise of {name_list(others['name'][close], 4)}" if close.any() else ""
+        claim = "has the lowest MSE," if len(others) else "has an MSE of"
+        yield (
+            f"At a budget of {counted(budget, 'shot')}, {best['name']} {claim}"
+            f" {with_error(best['mse'], best['mse_se'])}{ties}."
+        )
+    if "slope" in known and len(slopes := known.dropna(subset="slope").drop_duplicates("name")):
+        rates = [f"{row.slope:.2f} for {row.name}" for row in slopes.itertuples()]
+        yield f"The slope of log MSE against log budget is {name_list(rates, MOST_LISTED)}."
+    # A tuned rule shrinks its step, and so its bias, as shots grow.
+    last = known[(known["budget"] == budgets[-1]) & ~known["rule"].str.endswith(":best")]
+    biased = last[
+        (last["predicted_bias"] ** 2 > last["predicted_variance"]) & (last["mse"] > ROUND_OFF)
+    ]
+    if len(biased):
+        yield (
+            f"At the largest budget, bias outweighs shot noise for {name_list(biased['name'], 4)},"
+            " so more shots would gain little."
+        )
+    checked = known[known["predicted_mse"].notna() & (known["mse_se"] > 0)]
+    if len(checked):
+        agree = ((checked["mse"] - checked["predicted_mse"]).abs() <= 3 * checked["mse_se"]).sum()
+        yield (
+            f"The measured MSE is within three standard errors of its closed form in {agree:,} of"
+            f" {counted(len(checked), 'case')}."
+        )

@@ -1,0 +1,83 @@
+"""Findings on random states."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from qkexpr.plots.report.findings.wording import (
+    MOST_LISTED,
+    ROUND_OFF,
+    Tables,
+    counted,
+    mean_of,
+    rounded,
+    with_error,
+)
+
+
+def fidelities(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    found = table["fidelity"]
+    yield f"The mean fidelity of {counted(len(table), 'pair')} is {mean_of(found)}."
+    if table["stderr"].any() and table["exact"].notna().all():
+        errors = found - table["exact"]
+        yield (
+            f"Estimates differ from the ideal circuit's by {mean_of(errors)}"
+            f" on average, and by {rounded(np.sqrt((errors**2).mean()), 2)} in root mean square."
+        )
+    if below := int((found < 0).sum()):
+        yield f"Estimates below zero: {below:,}. They are not clipped, which would bias the mean."
+
+
+def expressibility(tables: Tables) -> Iterator[str]:
+    row = tables["results"].iloc[0]
+    for kl, whose in (("kl", str(row["circuit"])), ("kl_device", f"the run on {row['backend']}")):
+        if pd.isna(row.get(kl)):
+            continue
+        if row[f"{kl}_saturated"]:
+            size = f"at least {rounded(row[kl])}, near the most that these bins can show"
+        else:
+            interval = f"{rounded(row[f'{kl}_low'])} to {rounded(row[f'{kl}_high'])}"
+            size = f"{rounded(row[kl])} (95% interval {interval})"
+        floor = row[f"{kl}_floor"]
+        alike = ", so this sample cannot tell the two apart" if row[f"{kl}_low"] <= floor else ""
+        yield (
+            f"The KL divergence of {whose} from Haar-random states is {size}; lower is more"
+            f" expressive. Haar states themselves would score {rounded(floor, 2)}{alike}."
+        )
+    for column, name in (
+        ("frame_potential_2", "The second frame potential"),
+        ("entanglement", "The mean Meyer-Wallach entanglement"),
+    ):
+        if pd.notna(row[column]):
+            haar = row[f"{column}_haar"]
+            against = f", against {rounded(haar)} for Haar states" if pd.notna(haar) else ""
+            yield f"{name} is {with_error(row[column], row[f'{column}_se'])}{against}."
+    if pd.notna(row.get("self_fidelity")):
+        measured = with_error(row["self_fidelity"], row["self_fidelity_se"])
+        yield f"On the device, a state tested against itself scores {measured} instead of 1."
+
+
+def fidelity_histogram(tables: Tables) -> Iterator[str]:
+    for binning, bins in tables["results"].groupby("binning", sort=False):
+        excess = bins["probability"] - bins["haar_probability"]
+        top = bins.loc[excess.idxmax()]
+        yield (
+            f"In {len(bins)} {binning} bins, {excess.abs().sum() / 2:.1%} of the"
+            f" {counted(int(bins['count'].sum()), 'pair')} would have to move to match Haar states."
+            f" The excess is largest from fidelity {rounded(top['low'])} to {rounded(top['high'])}."
+        )
+
+
+def bloch_vectors(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    squares = table[["x", "y", "z"]] ** 2
+    lengths = np.sqrt(squares.sum(axis=1))
+    yield (
+        f"Over {counted(table['state'].nunique(), 'state')}, a Bloch vector's mean length is"
+        f" {rounded(lengths.mean())}. It is 1 for a qubit that is not entangled."
+    )
+    for qubit, own in [*squares.groupby(table["qubit"])][:MOST_LISTED]:
+        if flat := [axis for axis in own if own[axis].max() < ROUND_OFF]:
+            yield f"Qubit {qubit} always has {' = '.join(flat)} = 0."

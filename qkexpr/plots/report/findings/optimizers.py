@@ -1,0 +1,42 @@
+"""Findings on optimisers and landscapes."""
+
+from collections.abc import Iterator
+
+from qkexpr.plots.report.findings.wording import Tables, counted, rounded
+
+
+def minimize(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    ideal = table["exact_cost"].notna().all()
+    cost, name = ("exact_cost", "ideal circuit's cost") if ideal else ("cost", "measured cost")
+    runs = table.dropna(subset=cost).sort_values("step").groupby("run")
+    if not len(runs):
+        yield f"No cost was recorded in {counted(int(table['step'].max()), 'step')}."
+        return
+    first, last = runs.head(1), runs.tail(1)
+    steps, shots = int(last["step"].median()), int(last["total_shots"].median())
+    middle = f"In the median of {len(last):,} runs, the" if len(last) > 1 else "The"
+    yield (
+        f"{middle} {name} went from {rounded(first[cost].median(), 6)} to"
+        f" {rounded(last[cost].median(), 6)} in {counted(steps, 'step')}, with"
+        f" {counted(shots, 'shot') if shots else 'exact values and no shots'}."
+    )
+    if len(last) > 1:
+        low, high = last[cost].min(), last[cost].max()
+        yield f"Runs ended between {rounded(low, 6)} and {rounded(high, 6)}."
+    lowest = table.loc[table[cost].idxmin()]
+    which = f" of run {lowest['run']:.0f}" if len(last) > 1 else ""
+    yield f"The lowest value, {rounded(lowest[cost], 6)}, came at step {lowest['step']:.0f}{which}."
+
+
+def landscape(tables: Tables) -> Iterator[str]:
+    table = tables["results"]
+    axes = [name for name in table if name.startswith("at.")]
+    for cost, name in (("exact_cost", "ideal circuit's cost"), ("cost", "measured cost")):
+        if table[cost].notna().any():
+            lowest = table.loc[table[cost].idxmin()]
+            where = " and ".join(f"{axis[3:]} = {rounded(lowest[axis])}" for axis in axes)
+            yield (
+                f"Over {counted(len(table), 'point')}, the {name} runs from"
+                f" {rounded(lowest[cost], 6)}, at {where}, to {rounded(table[cost].max(), 6)}."
+            )
