@@ -64,7 +64,7 @@ def test_mistakes_get_one_message(line, capsys):
 @pytest.mark.parametrize("name", ["<script>x</script>", r"$\frac$", "=1+1", "_\x1b[2J"])
 def test_a_circuit_s_name_stays_text(name, tmp_path):
     circuit = QuantumCircuit(2, name=name)
-    circuit.ry(Parameter(name), 0)
+    circuit.ry(Parameter(name), [0, 1])
     table = qx.compare([circuit], "ZZ", states=20, points=4, out="run")
     assert table["circuit"][0] == name
     tables = {"results": table}

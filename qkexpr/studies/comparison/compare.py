@@ -13,7 +13,7 @@ from qkexpr.circuits.points import Names, Values
 from qkexpr.ensembles.expressibility import score_exactly
 from qkexpr.ensembles.measuring import warn_of
 from qkexpr.ensembles.ranges import Ranges
-from qkexpr.ensembles.sources import checked_dimension
+from qkexpr.ensembles.sources import CircuitEnsemble, checked_dimension
 from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES
 from qkexpr.errors import check_choice, check_count
 from qkexpr.runners.devices import Device
@@ -136,6 +136,8 @@ class _Scorer:
         row: Row = {}
         notes = [entrant.sampler.note]
         if "expressibility" in self.wanted:
+            if note := CircuitEnsemble(entrant.lowered, entrant.sampler).score_note:
+                notes.append(f"{entrant.circuit.name}: {note}")
             row |= score_exactly(
                 entrant.lowered, entrant.sampler, run.rng(), self.states, self.dimension
             )

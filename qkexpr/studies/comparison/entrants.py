@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,7 +18,9 @@ from qkexpr.circuits.observables import PauliSum, as_operator, pauli_sum
 from qkexpr.circuits.points import Names, Values
 from qkexpr.circuits.reading.specs import circuit_from, observable_from
 from qkexpr.ensembles.expressibility import circuit_name
+from qkexpr.ensembles.measuring import warn_of
 from qkexpr.ensembles.ranges import ParameterSampler, Ranges, parameter_sampler
+from qkexpr.ensembles.sources import check_no_ancillas
 from qkexpr.errors import InputError, check_count
 
 Source: TypeAlias = str | PathLike[str] | QuantumCircuit
@@ -62,6 +65,7 @@ def resolve_entrants(
         try:
             lowered, width = lower(circuit), circuit.num_qubits
             check_unitary(lowered.template)
+            check_no_ancillas(circuit)
             if width not in operators:
                 operators[width] = _observable(observable, width)
             fixed = circuit.metadata.get("at") if at is None and wrt is not None else at
@@ -98,13 +102,17 @@ def _circuits(
     )
 
     seen: Counter[tuple] = Counter()
+    refusals: list[InputError] = []
     for place, (label, source) in enumerate(labelled):
-        for circuit in [own[place]] if place in own else _family(str(source), widths, depths):
+        for circuit in [own[place]] if place in own else _family(source, widths, depths, refusals):
             name = circuit.name if label is None else label
             key = name, circuit.num_qubits, circuit.metadata.get("layers")
             seen[key] += 1
             circuit.name = name if seen[key] == 1 else f"{name} ({seen[key]})"
             yield circuit
+    if not seen:
+        raise refusals[0]
+    warn_of(*dict.fromkeys(f"left out: {refusal}" for refusal in refusals))
 
 
 def _labelled(circuits: Any) -> list[tuple[str | None, Any]]:
@@ -130,10 +138,16 @@ def _own_circuit(source: object, free_angles: bool) -> QuantumCircuit:
     return circuit
 
 
-def _family(name: str, widths: list[int], depths: list[int]) -> Iterator[QuantumCircuit]:
-    for width in widths:
-        for depth in depths:
+def _family(
+    name: str, widths: list[int], depths: list[int], refusals: list[InputError]
+) -> Iterator[QuantumCircuit]:
+    """An ansatz that does not exist at one width does not stop the sweep."""
+    for width, depth in product(widths, depths):
+        try:
             circuit = ansatz(name, width, depth)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
             circuit.metadata = {"layers": depth}
             yield circuit
 

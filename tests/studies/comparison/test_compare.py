@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from qiskit import QuantumCircuit, qasm3
+from qiskit import QuantumCircuit, qasm3, transpile
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.quantum_info import SparsePauliOp, random_unitary
 
@@ -187,6 +187,18 @@ def test_files_labels_and_repeats(tmp_path):
     assert qx.compare({"a": mine, "b": "ry"}, **SMALL)["circuit"].tolist() == ["a", "b"]
 
 
+def test_an_ansatz_that_is_undefined_at_one_width_is_left_out_there():
+    with pytest.warns(qx.QkexprWarning, match="left out: sim14 is undefined at 3 qubits"):
+        table = qx.compare("sim14", qubits=[3, 4], skip=ALL)
+    assert table["qubits"].tolist() == [4]
+
+
+def test_a_transpiler_s_ancillas_are_refused():
+    routed = transpile(qx.ansatz("sim2", 2), coupling_map=[[0, 1], [1, 2]])
+    with pytest.raises(qx.InputError, match="transpiled from 2 qubits onto 3"):
+        qx.compare(routed)
+
+
 def test_a_wide_circuit_gets_costs_only():
     with pytest.warns(qx.QkexprWarning, match="only costs"):
         table = qx.compare("sim2", qubits=[2, 50], **SMALL)
@@ -208,6 +220,7 @@ def test_a_run_folder_replays_and_refuses_other_names(tmp_path):
     ("circuits", "arguments", "message"),
     [
         ([], {}, "number of circuits"),
+        ("sim14", {"qubits": 3}, "undefined at 3 qubits"),
         ("sim41", {}, "did you mean"),
         ([3], {}, "library names, files or QuantumCircuits"),
         ("ry", {"layers": []}, "layers is empty"),
