@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qkexpr.runners import packing
+from qkexpr.runners.ladders import ROWS_PER_SAMPLE
 from qkexpr.runners.packing import MOST_JOB_SHOTS, Packing, price
 from tests.runners.small_tasks import one_qubit_task, three_qubit_task
 
@@ -57,7 +58,7 @@ def test_usual_plans_take_few_jobs(shots, circuits, jobs):
 def test_shots_without_a_common_divisor_take_a_short_ladder():
     shots = np.random.default_rng(1).integers(1, 5000, 400)
     quoted = price([one_qubit_task(np.arange(400), shots)])
-    assert quoted.jobs <= 5 and quoted.circuits < 20 * 400
+    assert quoted.jobs <= 3 and quoted.circuits < ROWS_PER_SAMPLE * 400
 
 
 def test_a_pub_holds_all_rows_of_its_basis_across_tasks():
