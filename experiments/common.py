@@ -1,11 +1,15 @@
 """The options and the saving that every experiment script shares."""
 
 import functools
+import io
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -18,6 +22,8 @@ from qkexpr.cli.options import COUNTS as COUNTS
 from qkexpr.cli.output import print_table
 from qkexpr.plots.style import new_figure as new_figure
 from qkexpr.plots.style import save
+from qkexpr.runners.base import Price
+from qkexpr.runs.ledger import LEDGER, Ledger
 
 _NOTHING = 1e-9  # as a cap: results may be collected, and no job may be sent
 _FINISHED = ".finished"
@@ -40,8 +46,6 @@ class Experiment:
         return common | {"out": out, "max_qpu_seconds": self._cap_for(out)}
 
     def _cap_for(self, part: Path) -> float | None:
-        from qkexpr.runs.ledger import LEDGER, Ledger
-
         if self.max_qpu_seconds is None:
             return None
         others = {path.parent for path in self.out.glob(f"runs/**/{LEDGER}")} - {part}
@@ -63,6 +67,43 @@ class Experiment:
         save(figure, self.out / name)
 
 
+@dataclass(frozen=True)
+class _Rehearsed(Experiment):
+    """The script on ideal shots, to learn the price of all that it would send."""
+
+    prices: list[Price] = field(default_factory=list)
+
+    def run(self, name: str) -> dict[str, Any]:
+        from qkexpr.runners.rehearsal import Rehearsal
+
+        return super().run(name) | {"backend": Rehearsal(self.backend, self.prices)}
+
+    def save_figure(self, name: str, figure: Any) -> None:
+        pass
+
+
+def _price(script: Callable[[Experiment], None], lab: Experiment) -> Price:
+    with TemporaryDirectory() as out, redirect_stdout(io.StringIO()):
+        script(rehearsed := _Rehearsed(lab.backend, lab.seed, Path(out), None, lab.ibm))
+    return functools.reduce(Price.plus, rehearsed.prices, Price())
+
+
+def _approved(script: Callable[[Experiment], None], lab: Experiment) -> Experiment:
+    """On hardware, the whole script must fit the cap and the allowance before its first job."""
+    if not lab.backend.lower().startswith("ibm") or any(lab.out.rglob(LEDGER)):
+        return lab
+    from qkexpr.runners.ibm.runner import allowance
+    from qkexpr.runners.ibm.spending import Spending
+
+    with warnings.catch_warnings(action="ignore"):  # the real run gives its own
+        price = _price(script, lab)
+    if not price.jobs:
+        return lab
+    spending = Spending(lambda: price, lab.max_qpu_seconds, Ledger(lab.out))
+    spending.approve(0, allowance([(lab.backend, lab.ibm.get("instance"))]), lab.backend)
+    return replace(lab, max_qpu_seconds=spending.cap)
+
+
 def experiment(
     name: str, *, backend: str = "aer", seed: int = 1
 ) -> Callable[[options.Command], Callable[..., int]]:
@@ -73,18 +114,29 @@ def experiment(
         @options.backend_option(backend)
         @options.seed_option(seed)
         @options.out_option
+        @click.option("--dry-run", is_flag=True, help="Print the price, and send nothing.")
         @options.max_qpu_seconds_option
         @options.wait_option
         @options.instance_option
         @functools.wraps(script)
         def command(
-            backend: str, seed: int, out: Path | None, max_qpu_seconds: float | None, **own: Any
+            backend: str,
+            seed: int,
+            out: Path | None,
+            dry_run: bool,
+            max_qpu_seconds: float | None,
+            **own: Any,
         ) -> None:
             ibm = {
                 key: value for key in ("wait", "instance") if (value := own.pop(key)) is not None
             }
             out = out or _unfinished_folder(name, [backend, seed, sorted(own.items())])
-            script(Experiment(backend, seed, out, max_qpu_seconds, ibm), **own)
+            lab = Experiment(backend, seed, out, max_qpu_seconds, ibm)
+            whole = functools.partial(script, **own)
+            if dry_run:
+                print_table(pd.DataFrame([_price(whole, lab)]))
+                return
+            whole(_approved(whole, lab))
             out.mkdir(parents=True, exist_ok=True)
             (out / _FINISHED).touch()
             tell(f"Saved in {out}")

@@ -96,7 +96,7 @@ def conduct(
         return _quote(experiment, run, shots)
     out = options.get("out")
     if isinstance(out, Replay):
-        return _replay(request, experiment, run, out)
+        return _replay(request, experiment, run, out, shots)
     if not out and not (runner.remote and shots):
         return _perform(request, experiment, run, cap)
 
@@ -121,14 +121,17 @@ def conduct(
     return table
 
 
-def _replay(request: Request, experiment: Experiment, run: Run, stored: Replay) -> pd.DataFrame:
+def _replay(
+    request: Request, experiment: Experiment, run: Run, stored: Replay, shots: bool
+) -> pd.DataFrame:
     from qkexpr.runs.folder import UntouchedFolder
 
     manifest = stored.manifest
     if not manifest["replayable"] and digest(run.runner.identity) != manifest["backend_digest"]:
         raise InputError(f"{stored.path} was measured on another backend, or with other noise")
     run.rounds = StoredRounds(stored.path)
-    run.runner.attach(UntouchedFolder(stored.path, manifest))
+    if shots:
+        run.runner.attach(UntouchedFolder(stored.path, manifest))
     return _perform(request, experiment, run, None)
 
 

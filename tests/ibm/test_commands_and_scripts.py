@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import experiments
 import qkexpr as qx
 from qkexpr import cli
+from qkexpr.runners.backends import resolve_backend
+from qkexpr.runners.ibm.runner import IbmRunner
+from qkexpr.runners.ibm.spending import Spending
 
 TWIN = ["--backend", "aer:manila", "--seed", "3"]
 ON_IBM = ["--backend", "ibm", "--seed", "3", "--max-qpu-seconds", "5000"]
@@ -26,26 +30,31 @@ COMMANDS = [
     f"gradient {PROBLEM} --shots 10,100 --repeats 50 --by entry",
     f"gradient {PROBLEM} --total-shots 3e4 --repeats 1 --order 2",
     f"gradient {PROBLEM} --shots 1000 --repeats 1 --order metric",
-    f"optimize {PROBLEM} --shots 1000 --steps 3",
-    f"optimize {PROBLEM} --total-shots 4e4 --steps 2 --method qng",
+    f"optimize {PROBLEM} --shots 300 --steps 3 --runs 20",
+    f"optimize {PROBLEM} --total-shots 2e4 --steps 2 --method qng --runs 20",
     "expressibility --circuit sim2 --qubits 2 --pairs 100 --shots 200",
     "run study.toml --workers 1",
 ]
-# Each script's smallest size. Those that are absent measure nothing.
+WITHOUT_SHOTS = {"barren_plateaus"}
+ADAPTIVE = set()
+# Each other script's smallest size.
 SCRIPTS = {
     "expressibility_noise": "--pairs 60 --shots 100 --device-shots 100",
     "fidelity_tests": "--pairs 20 --shots 200",
     "hessian_errors": "--repeats 20 --shots 10,100 --steps 2",
     "mse_vs_shots": "--repeats 20 --shots 10,100",
-    "mse_vs_step": "--repeats 10 --steps 2",
+    "mse_vs_step": "--repeats 30 --steps 2",
     "paddle_tutorial": "--states 60 --shots 100 --frames 2",
     "plans": "--repeats 20 --total-shots 1000 --hamiltonians h2",
+    "rule_crossover": "--repeats 20 --total-shots 100",
     "sim_circuits": "--states 40 --layers 1 --shots 100",
 }
 
 
 def deviations(table, twin):
     """The differences between two runs of one request, in their standard errors."""
+    if "exact_cost" in table and "step" in table:
+        return path_deviations(table, twin)
     assert table.shape == twin.shape
     if "total_shots" in table:
         assert table["total_shots"].iloc[0] == twin["total_shots"].iloc[0]
@@ -58,23 +67,57 @@ def deviations(table, twin):
     return ((table[figure] - twin[figure]) / spread)[spread > 1e-9].to_numpy()
 
 
+def path_deviations(table, twin):
+    """Optimisers part ways at their first step, so only the mean of many runs can be compared."""
+    ends = [one.groupby("run")["exact_cost"].last() for one in (table, twin)]
+    if len(ends[0]) < 10:
+        return np.zeros(0)
+    return np.array([(ends[0].mean() - ends[1].mean()) / np.hypot(*(end.sem() for end in ends))])
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """Collects how far each mean that comes from IBM lies from `aer:manila`'s, in standard errors.
+
+    This holds round by round, wherever an adaptive run has wandered.
+    """
+
+    def run(runner, tasks, ticket):
+        twin = resolve_backend("aer:manila", None, shots=True)
+        results = list(real(runner, tasks, ticket))
+        for task, draws in zip(tasks, results, strict=True):
+            for draw, read, moments in zip(task.draws, draws, twin.moments(task), strict=True):
+                shots = task.shots(draw)[draw.scores.cells].sum(axis=2)
+                variance = shots * (moments.squares - moments.means**2)
+                normal = variance > 20 * moments.squares  # enough shots, and no rare outcome
+                off = read.sums.sum(axis=2) - shots * moments.means
+                scores.extend(off[normal] / np.sqrt(variance[normal]))
+        return iter(results)
+
+    real, scores = IbmRunner.run, []
+    monkeypatch.setattr(IbmRunner, "run", run)
+    return scores
+
+
 FIGURES = [
     ("mean", "bias_se"),
     ("mse", "mse_se"),
     ("value", "stderr"),
     ("fidelity", "stderr"),
     ("frame_potential_2_device", "frame_potential_2_device_se"),
-    ("cost", "cost_stderr"),
+    ("cost", "stderr"),
 ]
 
 
 def assert_alike(scores):
-    assert len(scores) and np.abs(scores).max() < 5
-    assert np.mean(scores**2) < 1.3 + 4 * np.sqrt(2 / len(scores))
+    scores = np.asarray(scores)
+    rms, most = np.sqrt(np.mean(scores**2)), np.abs(scores).max()
+    print(f"{len(scores)} deviations: rms {rms:.2f}, largest {most:.2f}")
+    assert most < 5 and rms**2 < 1.3 + 4 * np.sqrt(2 / len(scores))
 
 
 @pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line.replace(PROBLEM, "..."))
-def test_commands(ibm, line, capsys):
+def test_commands(ibm, line, readings, capsys):
     def table_of(*options):
         assert cli.main([*line.split(), *options, "--format", "csv"]) == 0
         return pd.read_csv(io.StringIO(capsys.readouterr().out))
@@ -85,6 +128,7 @@ def test_commands(ibm, line, capsys):
     assert ibm.jobs and (price.to_numpy() >= ibm.received).all()
     assert line.startswith("optimize") or tuple(price) == ibm.received
     assert_alike(deviations(table, table_of(*TWIN, "--out", "aer")))
+    assert_alike(readings)
     assert cli.main(["report", "ibm"]) == cli.main(["status", "ibm"]) == 0
 
 
@@ -98,24 +142,51 @@ def test_commands_that_only_plan_send_nothing(ibm, line, capsys):
     assert not ibm.jobs
 
 
+def test_every_script_is_listed():
+    files = Path(experiments.__file__).parent.glob("*.py")
+    scripts = {file.stem for file in files if "\n@experiment(" in file.read_text("utf-8")}
+    assert scripts == {*SCRIPTS, *WITHOUT_SHOTS}
+
+
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_scripts(ibm, name):
-    ibm.allowance = 10_000
+def test_scripts(ibm, name, readings, monkeypatch):
+    def approve(spending, *arguments):
+        prices.append(spending.price)
+        real(spending, *arguments)
+
+    ibm.allowance, real, prices = 10_000, Spending.approve, []
+    monkeypatch.setattr(Spending, "approve", approve)
     script = import_module(f"experiments.{name}")
     for options, out in [(ON_IBM, "ibm"), (TWIN, "aer")]:
         assert script.main([*SCRIPTS[name].split(), *options, "--out", out]) == 0
+    whole = prices[0][:3]  # what --dry-run prints
+    assert np.all(np.array(whole) >= ibm.received) if name in ADAPTIVE else whole == ibm.received
     parts = [path.parent.relative_to("ibm") for path in Path("ibm").rglob("ledger.sqlite")]
     runs = [[qx.load_run(Path(out, part)).results for out in ("ibm", "aer")] for part in parts]
     assert_alike(np.concatenate([deviations(*pair) for pair in runs]))
+    assert_alike(readings)
 
 
 def test_a_script_has_one_cap_and_is_continued_without_out(ibm, capsys):
     script = import_module("experiments.fidelity_tests")
     line = [*SCRIPTS["fidelity_tests"].split(), "--backend", "ibm", "--max-qpu-seconds"]
-    assert script.main([*line, "8"]) == 2 and len(ibm.jobs) == 2
+    assert script.main([*line, "8", "--dry-run"]) == 0
+    assert capsys.readouterr().out.split()[-2:] == ["3", "10.2"]
+    assert script.main([*line, "8"]) == 2  # two of its three calls would fit
     assert "above max_qpu_seconds" in capsys.readouterr().err
+    assert not ibm.jobs and not any(Path().iterdir())
+    ibm.hold()
+    assert script.main([*line, "12", "--no-wait"]) == 0 and len(ibm.jobs) == 1
+    ibm.release()
     assert script.main([*line, "12"]) == 0 and len(ibm.jobs) == 3
     assert len(list(Path("qkexpr-runs").iterdir())) == 1
+
+
+def test_a_study_above_the_allowance_sends_nothing(ibm, capsys):
+    Path("study.toml").write_text(STUDY)
+    ibm.allowance = 6  # enough for either cell
+    assert cli.main(["run", "study.toml", *ON_IBM]) == 2
+    assert "6 left of its allowance" in capsys.readouterr().err and not ibm.jobs
 
 
 def test_a_study_is_followed_cancelled_and_resumed_as_one_run(ibm):
