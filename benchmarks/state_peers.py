@@ -47,6 +47,10 @@ def aer(circuit):
 
 
 def qulacs_parametric(circuit):
+    return _qulacs_runner(circuit.num_qubits, qulacs_binder(circuit))
+
+
+def qulacs_binder(circuit):
     """One parametric circuit, with a controlled rotation as two Pauli rotations."""
     import qulacs
 
@@ -72,7 +76,7 @@ def qulacs_parametric(circuit):
             program.set_parameter(index, angle)
         return program
 
-    return _qulacs_runner(circuit.num_qubits, bound)
+    return bound
 
 
 def qulacs_merged(circuit):
@@ -159,7 +163,7 @@ def tensorcircuit_states(circuit):
     """`jit` of `vmap` over each state, on JAX."""
     import jax
 
-    build = _tensorcircuit_builder(circuit)
+    build = tensorcircuit_builder(circuit)
 
     @jax.jit
     def fidelities(values):
@@ -173,7 +177,7 @@ def tensorcircuit_network(circuit):
     """Likewise, contracting each overlap as one network without forming the states."""
     import jax
 
-    build = _tensorcircuit_builder(circuit)
+    build = tensorcircuit_builder(circuit)
 
     def fidelity(first, second):
         return abs(build(first, undo=second).amplitude("0" * circuit.num_qubits)) ** 2
@@ -186,7 +190,7 @@ class TooLarge(Exception):
     """The peer would need far more memory than a state takes."""
 
 
-def _tensorcircuit_builder(circuit):
+def tensorcircuit_builder(circuit):
     import opt_einsum
     import tensorcircuit as tc
 

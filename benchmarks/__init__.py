@@ -1,0 +1,1 @@
+"""Timings beside other tools: python -m benchmarks.NAME. The peers are in the extra `peers`."""

@@ -1,0 +1,1 @@
+"""Every public function and command, small and large, beside the fastest peer."""

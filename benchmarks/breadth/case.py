@@ -1,0 +1,42 @@
+"""One row of the table: a call of ours, and other tools' ways to the same result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.timing import best_time, timed
+
+_SECONDS = 0.15  # of repeated calls, after the first
+
+
+class Part(NamedTuple):
+    """A peer that does one in `of` equal parts of the job, since the whole would take long."""
+
+    work: Callable[[], Any]
+    of: float
+
+
+class Case(NamedTuple):
+    name: str  # the public name, or "qkexpr COMMAND"
+    job: str
+    ours: Callable[[], Any]
+    peers: Mapping[str, Callable[[], Any] | Part] = {}
+    column: str | None = None  # of our table, which every peer must reproduce
+
+    def measure(self) -> dict[str, object]:
+        table, ours = self.ours(), best_time(self.ours, seconds=_SECONDS, warm=False)
+        row = {"name": self.name, "job": self.job, "ms": 1e3 * ours}
+        theirs = {}
+        for name, peer in self.peers.items():
+            work, parts = peer if isinstance(peer, Part) else (peer, 1)
+            first, found = timed(work)
+            if self.column:
+                found = np.ravel(found)
+                np.testing.assert_allclose(found, table[self.column][: len(found)], atol=1e-8)
+            theirs[name] = parts * min(first, best_time(work, seconds=_SECONDS, warm=False))
+        if not theirs:
+            return row | {"fastest peer": "none"}
+        fastest = min(theirs, key=theirs.get)
+        peer_ms = 1e3 * theirs[fastest]
+        return row | {"fastest peer": fastest, "its ms": peer_ms, "speed-up": peer_ms / row["ms"]}
