@@ -1,5 +1,7 @@
 """How a command ends: a mistake is one plain message and an exit status, never a traceback."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -15,6 +17,11 @@ INTERRUPTED = 130
 
 
 def run_command(command: click.Command, argv: Sequence[str] | None, name: str) -> int:
+    if argv is None:
+        # The process is ours. Searching the libraries' objects for cycles, as they load and again
+        # at exit, would take a third of a short command's time.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # θ on a terminal that lacks it
     try:
