@@ -1,6 +1,7 @@
 """Where batches of cells run: in this process, on local workers, or on a Dask cluster."""
 
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -11,7 +12,7 @@ from typing import Any
 import loky
 from loky.process_executor import TerminatedWorkerError
 
-from qkexpr.errors import InputError, QkexprError
+from qkexpr.errors import InputError, QkexprError, QkexprWarning
 from qkexpr.studies.sweeps.batches import follow, run_batch, versions
 from qkexpr.studies.sweeps.cells import Cell, Outcome, describe
 
@@ -106,6 +107,8 @@ class DaskCluster(Pool):
             raise QkexprError(f"cannot reach the Dask scheduler {scheduler}: {error}") from error
         self._under_way: set[Any] = set()
         self._counted = self._workers = 0
+        if not self._client.nthreads():
+            warnings.warn("the cluster has no workers yet; cells wait for one", QkexprWarning, 4)
 
     @property
     def slots(self) -> int:  # type: ignore[override]

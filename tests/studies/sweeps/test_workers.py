@@ -154,6 +154,12 @@ def test_a_lost_scheduler_is_one_plain_message(study, started, cluster, monkeypa
     assert "cannot reach the Dask scheduler" in command.communicate()[1]
 
 
+def test_a_cluster_without_workers_is_not_waited_for_in_silence(study, started):
+    address = started(*GUARDED, "scheduler", stderr=subprocess.DEVNULL).stdout.readline().strip()
+    command = started(*GUARDED, "qkexpr", "run", study.path, "--out", "out", "--scheduler", address)
+    assert "no workers yet" in command.stderr.readline()
+
+
 def test_a_worker_with_other_versions_is_refused():
     with pytest.raises(qx.QkexprError, match=r"a worker has qiskit .* but this process has 0\.1"):
         run_batch([], {"qiskit": "0.1"})
