@@ -47,6 +47,9 @@ class HardwareCells:
     def __bool__(self) -> bool:
         return bool(self._cells)
 
+    def has_sent(self, key: str) -> bool:
+        return key in self._cells and bool(self._ledgers[key].orders())
+
     def approve(self, cap: float | None) -> float | None:
         """The cap on all these cells, past spending included; without one, the user is asked."""
         unsent = sum(map(self._unsent, self._quotes))

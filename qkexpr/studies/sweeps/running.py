@@ -128,8 +128,8 @@ def run_study(
         table.attrs = {"kind": KIND, "seed": seed, "experiment": study.experiment}
         table.attrs["failed"] = int(failed.sum())
         folder.finish(table, {"cells": about})
-        if any(cell.remote and lost for cell, lost in zip(cells, failed, strict=True)):
-            folder.update(complete=False)  # its jobs may yet be collected
+        if any(map(hardware.has_sent, about["key"][failed])):
+            folder.update(complete=False)  # those jobs may yet be collected
     _warn(about, study.swept, out)
     table.attrs["run"] = str(out)
     return table

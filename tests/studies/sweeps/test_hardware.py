@@ -81,6 +81,12 @@ def test_queued_cells_share_the_cap_and_are_collected_later(ibm):
     assert len(qx.resume(FOLDER)) == 6 and len(ibm.jobs) == 3
 
 
+def test_a_cell_that_was_refused_does_not_leave_the_study_unfinished(ibm):
+    with pytest.warns(qx.QkexprWarning, match="2 of 8 cells failed.*needs shots"):
+        run(STUDY.replace("shots = 4000", "") + 'shots = ["exact", 100]', max_qpu_seconds=60)
+    assert qx.load_run(FOLDER).complete
+
+
 def test_a_cell_whose_job_is_lost_leaves_the_study_unfinished(ibm):
     ibm.endings = [{"status": "Cancelled"}]
     with pytest.warns(qx.QkexprWarning, match="1 of 4 cells failed"):
