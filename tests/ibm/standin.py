@@ -169,7 +169,7 @@ class StandIn:
                 self.batches[key] |= json.loads(body)
                 return 204, ""
             case "POST", ["jobs"]:
-                return self._submit(instance, body)
+                return self.submit(instance, body)
             case "GET", ["jobs"]:
                 return self._list(instance, query)
             case _, ["jobs", key, *rest] if (
@@ -199,7 +199,7 @@ class StandIn:
             return 200, {"state": True, "status": "active", "length_queue": 0}
         return 200, getattr(executor.chip(self.devices[name][0]), part) | {"backend_name": name}
 
-    def _submit(self, instance, body):
+    def submit(self, instance, body):
         request, now = json.loads(body), fast_now()
         if len(body) > 50_000_000:
             return 413, {}

@@ -1,0 +1,113 @@
+"""Every release opens the kept folders of format 1, and never reads a wrong table out of one."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qkexpr as qx
+from qkexpr.cli import main
+from qkexpr.runners.ibm import runner
+from qkexpr.runs.ledger import Ledger
+from qkexpr.runs.stored import OtherPlanError
+from tests.ibm import guard
+from tests.ibm.fixtures import ibm, three_jobs  # noqa: F401
+from tests.ibm.problem import assert_right, gradient
+from tests.ibm.standin import FREE
+from tests.runs.keep import SENT, UNFINISHED
+from tests.runs.kinds import CALLS, contents
+
+KEPT = Path(__file__).parent / "format-1"
+FINISHED = [*CALLS, "run_study"]
+MEASURED = sorted(path.parent.name for path in KEPT.glob("*/rounds") if path.parent.name in CALLS)
+FIGURES = ["value", "mean", "fidelity", "frame_potential_2", "cost", "exact_cost"]
+
+
+@pytest.fixture
+def kept(tmp_path):
+    return lambda name: Path(shutil.copytree(KEPT / name, tmp_path / name))
+
+
+@pytest.fixture
+def unfinished(kept, ibm, three_jobs):  # noqa: F811
+    """The folder, with the stand-in holding the jobs that it once sent."""
+    for request in json.loads((KEPT / SENT).read_text()):
+        request.pop("session_id")
+        assert ibm.submit(FREE, json.dumps(request))[0] == 200
+    return kept(UNFINISHED)
+
+
+@pytest.mark.parametrize("kind", FINISHED)
+def test_a_finished_folder_opens_whole(kind, kept):
+    run = qx.load_run(kept(kind))
+    assert (run.kind, run.complete, run.manifest["format"]) == (kind, True, 1)
+    assert set(run.tables) == {path.stem for path in run.path.glob("*.parquet")}
+    for name, table in run.tables.items():
+        text = pd.read_csv(run.path / f"{name}.csv")
+        numbers = table.select_dtypes("number").astype(float)
+        assert len(table) and list(table) == list(text)
+        assert np.allclose(numbers, text[numbers.columns], equal_nan=True)
+    assert isinstance(run.circuit, str) or all(one.num_parameters for one in run.circuits)
+    assert qx.resume(run.path).equals(run.results)
+    assert qx.status(run.path, offline=True)["stored"].tolist() == [True] * (kind == "run_study")
+    assert main(["report", str(run.path), "--out", str(run.path / "page.html")]) == 0
+
+
+@pytest.mark.parametrize("kind", MEASURED)
+def test_its_own_request_is_still_recognised(kind, kept):
+    """Or a user who repeats a call after an upgrade would pay for it again."""
+    run = qx.load_run(kept(kind))
+    before = contents(run.path)
+    table = getattr(qx, kind)(run.circuit, **run.manifest["request"]["arguments"], out=run.path)
+    assert table.equals(run.results) and before.items() <= contents(run.path).items()
+
+
+@pytest.mark.parametrize("kind", MEASURED)
+def test_stored_readings_give_the_same_figures_or_are_refused(kind):
+    stored = qx.load_run(KEPT / kind).results
+    try:
+        table = qx.reanalyze(KEPT / kind)
+    except OtherPlanError:
+        pytest.skip("this release plans it otherwise, and says so")
+    figures = stored.columns.intersection(FIGURES)
+    assert len(figures) and np.allclose(table[figures], stored[figures], equal_nan=True)
+
+
+def test_a_study_finds_all_its_cells_finished(kept, ibm):  # noqa: F811
+    folder = kept("run_study")
+    stored = qx.load_run(folder).results
+    assert qx.run_study(folder, dry_run=True)["kept"].tolist() == [1, 1]
+    pd.testing.assert_frame_equal(qx.run_study(folder, workers=1), stored)
+    assert not ibm.log
+
+
+def test_the_unfinished_ledger_opens_and_resumes(unfinished, ibm):  # noqa: F811
+    jobs = qx.status(unfinished, offline=True)
+    assert jobs["status"].tolist() == ["done", "queued", "unconfirmed"]
+    assert main(["report", str(unfinished)]) == 0
+    assert_right(qx.resume(unfinished))
+    assert "POST /jobs" not in ibm.log and "GET /jobs/job0000/results" not in ibm.log
+    assert qx.status(unfinished)["job_id"].tolist() == list(ibm.jobs)
+
+
+def test_the_unfinished_run_is_continued_by_its_own_call(unfinished, ibm):  # noqa: F811
+    assert_right(gradient(out=unfinished))
+    assert "POST /jobs" not in ibm.log
+
+
+def test_a_release_that_packs_jobs_otherwise_sends_nothing(unfinished, ibm, monkeypatch):  # noqa: F811
+    orders = Ledger(unfinished).orders()
+    monkeypatch.setattr(runner, "MOST_JOB_SHOTS", 4000)
+    with pytest.raises(OtherPlanError, match="nothing was sent"):
+        qx.resume(unfinished)
+    assert not ibm.log and Ledger(unfinished).orders() == orders
+    assert qx.status(unfinished)["job_id"].tolist() == list(ibm.jobs)
+
+
+def test_the_folders_hold_no_path_address_or_token():
+    private = re.compile(rb"/(home|Users|work|tmp|root)/|https?://|" + guard.TOKEN.encode())
+    assert not [path for path, content in contents(KEPT).items() if private.search(content)]
