@@ -15,6 +15,7 @@ from qkexpr.optimizers.matrices import Regularizer
 from qkexpr.optimizers.pace import AdaptivePace, FixedPace
 from qkexpr.optimizers.probe import Measured, Probe, Slopes, circuits_of
 from qkexpr.optimizers.problem import Problem
+from qkexpr.optimizers.schedule import shot_weights
 from qkexpr.optimizers.spending import AdaptiveSpending, FixedSpending, Spending
 from qkexpr.runners.driver import Results, Run
 from qkexpr.runners.tasks import Round, Task
@@ -45,11 +46,7 @@ class Descent:
         self.history = History(problem, settings.method, starts, settings.steps)
         self._plans = probe.plans(starts[0], bool(settings.budget and settings.budget.total))
         self._spending = self._choose_spending(len(starts))
-        self._pace = (
-            AdaptivePace(settings.steps, settings.regularizer)
-            if settings.learning_rate is None
-            else FixedPace(settings.learning_rate, settings.regularizer)
-        )
+        self._pace = self._choose_pace()
 
     def rounds(self) -> Generator[Round, Results, None]:
         history, run = self.history, self._run
@@ -70,6 +67,14 @@ class Descent:
                 history.save_unfinished(run.folder.path, always=run.runner.remote)
         if self._settings.measure_cost:
             yield from self._measure_last_cost()
+
+    def _choose_pace(self) -> AdaptivePace | FixedPace:
+        settings = self._settings
+        if settings.learning_rate is not None:
+            return FixedPace(settings.learning_rate, settings.regularizer)
+        rising = isinstance(self._spending, AdaptiveSpending)
+        weights = shot_weights(settings.steps) if rising else np.ones(settings.steps)
+        return AdaptivePace(weights, settings.regularizer, settings.method, self._problem.scale)
 
     def _choose_spending(self, runs: int) -> Spending | None:
         budget, steps = self._settings.budget, self._settings.steps

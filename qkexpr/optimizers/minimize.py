@@ -23,7 +23,7 @@ from qkexpr.optimizers.loop import Descent, Settings
 from qkexpr.optimizers.matrices import parse_regularizer
 from qkexpr.optimizers.probe import METHODS, Probe
 from qkexpr.optimizers.problem import Problem, resolve_problem
-from qkexpr.optimizers.spending import steps_for
+from qkexpr.optimizers.schedule import steps_for
 from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
 from qkexpr.runs.request import Request
 
@@ -59,7 +59,8 @@ def minimize(
         method: A is the identity (`gd`), the Hessian (`newton`), its diagonal (`diagonal-newton`)
             or the Fubini-Study metric (`qng`).
         steps: 100 by default; with `total_shots`, as many as are worth their jobs.
-        learning_rate: η. By default it adapts as the run goes, and steps carry momentum.
+        learning_rate: η. By default it adapts as the run goes, steps carry momentum, and the last
+            step goes to a mean of the later points.
         regularizer: `shift:ε` makes A + εI, and `clip:ε` raises eigenvalues to ε. By default
             eigenvalues lose their signs and are raised above their shot noise.
         shots: The shots behind each expectation value, over all of its settings.
@@ -84,7 +85,7 @@ def minimize(
     if measure_cost not in (True, False):
         raise InputError(f"measure_cost must be True or False, got {measure_cost!r}")
     budget, measure_cost = resolve_budget(shots, total_shots), bool(measure_cost)
-    parsed = parse_rule(rule)
+    parsed = parse_rule(rule, order=1 if method == "gd" else 2)
     probe = Probe(problem, method, parsed, check_choice("plan", plan, PLANS), measure_cost)
     settings = Settings(
         method,
@@ -144,7 +145,8 @@ def _resolve_steps(steps: int | None, budget: Budget | None, probe: Probe, start
         return check_count("steps", steps, most=MOST_CELLS)
     if budget is None or not budget.total:
         return DEFAULT_STEPS
-    return steps_for(budget.count, probe.plans(starts.draw(np.random.default_rng(0))[0], True))
+    plan = probe.plans(starts.draw(np.random.default_rng(0))[0], True)[0]
+    return steps_for(budget.count, len(plan.row_shares))
 
 
 def _check_rate(rate: object) -> float | None:

@@ -3,8 +3,18 @@
 import numpy as np
 
 from qkexpr.arrays import Floats
+from qkexpr.optimizers import schedule
 from qkexpr.optimizers.matrices import Regularizer, direction
-from qkexpr.optimizers.probe import Slopes
+from qkexpr.optimizers.probe import Measured, Slopes
+
+# Chosen together with the numbers in `schedule`.
+_MOMENTUM = 0.6
+_MEMORY = 0.85  # of mean squares
+_POOLING = 0.2  # of all parameters' mean square, added to each one's own
+_FIRST_TRUST, _TRUST_RATE, _TOLERATED_TURN = 0.3, 0.6, 0.3
+_NOISY = 0.25  # a gradient's variance over its square, from which points are averaged in full
+
+_TINY = 1e-300
 
 
 class FixedPace:
@@ -19,19 +29,69 @@ class FixedPace:
 
 
 class AdaptivePace:
-    def __init__(self, steps: int, regularizer: Regularizer):
-        self._steps, self._regularizer = steps, regularizer
-        self._done, self._velocity, self._square = 0, np.zeros(1), np.zeros(1)
+    """Nesterov's momentum, in steps whose lengths are set in radians and so need no tuning.
+
+    Each run's trust, at most 1, shortens the scheduled stride while its steps overshoot. The last
+    step goes to a mean of the later points, which cancels much of their noise.
+    """
+
+    def __init__(self, shot_weights: Floats, regularizer: Regularizer, method: str, scale: float):
+        """`scale` is the size of the observable."""
+        self._regularizer, self._step = regularizer, 0
+        self._strides = schedule.strides(len(shot_weights))
+        self._shares = schedule.mean_shares(shot_weights)
+        # A Hessian's own step needs no lengthening. A metric knows nothing of the cost's units.
+        self._highest_rate = 1.0 if "newton" in method else np.inf
+        self._usual_rate = np.array(0.25 / scale if method == "qng" else 1.0)
+        self._trust = np.array(_FIRST_TRUST)
+        self._velocity, self._heading, self._to_mean = np.zeros((3, 1, 1))
+        self._square, self._gradient_square, self._variance = _Mean(), _Mean(), _Mean()
 
     def move(self, slopes: Slopes, speeds: Floats) -> Floats:
-        way = direction(
-            slopes.gradient.values, slopes.matrix, self._regularizer, np.ones(1), speeds
-        )
-        way = way * speeds if slopes.matrix else way / speeds
-        self._done += 1
-        self._velocity = 0.8 * self._velocity + 0.2 * way
-        self._square = (
-            self._square + ((way**2).mean(axis=1, keepdims=True) - self._square) / self._done
-        )
-        fade = min(1, 2 * (1 - (self._done - 1) / self._steps))
-        return -0.4 * fade * self._velocity / np.sqrt(self._square + 1e-300) / speeds
+        gradient = Measured(slopes.gradient.values / speeds, slopes.gradient.variances / speeds**2)
+        way = gradient.values
+        if slopes.matrix is not None:
+            raw, rate = slopes.gradient.values, self._usual_rate
+            way = speeds * direction(raw, slopes.matrix, self._regularizer, rate, speeds)
+        if self._step:
+            gain = np.exp(_TRUST_RATE * (_cosine(way, self._heading) + _TOLERATED_TURN))
+            self._trust = np.minimum(self._trust * gain, 1)
+        self._velocity = way + _MOMENTUM * (self._velocity - way)
+        self._heading = way + _MOMENTUM * (self._velocity - way)
+
+        move = -self._rate(way, each=slopes.matrix is None) * self._heading / speeds
+        self._to_mean = (1 - self._share(gradient)) * (self._to_mean - move)
+        self._step += 1
+        return move + self._to_mean if self._step == len(self._strides) else move
+
+    def _rate(self, way: Floats, each: bool) -> Floats:
+        """For `each` parameter, or one for all where that would undo a matrix's work."""
+        own = self._square.add(way**2)
+        square = own.mean(axis=1, keepdims=True)
+        if each:
+            square = (own + _POOLING * square) / (1 + _POOLING)
+        stride = self._trust * self._strides[self._step]
+        return np.minimum(stride / np.sqrt(square + _TINY), self._highest_rate)
+
+    def _share(self, gradient: Measured) -> Floats:
+        """The newest point's, in the mean. Without noise, older points would only hold it back."""
+        variance = self._variance.add(gradient.variances.sum(axis=1, keepdims=True))
+        square = self._gradient_square.add((gradient.values**2).sum(axis=1, keepdims=True))
+        noisiness = np.minimum(variance, square) / (_NOISY * square + _TINY)
+        return np.maximum(self._shares[self._step], 1 - noisiness)
+
+
+class _Mean:
+    """A mean that forgets."""
+
+    def __init__(self) -> None:
+        self._sum, self._weight = np.zeros(1), 0.0
+
+    def add(self, values: Floats) -> Floats:
+        self._sum, self._weight = _MEMORY * self._sum + values, _MEMORY * self._weight + 1
+        return self._sum / self._weight
+
+
+def _cosine(first: Floats, second: Floats) -> Floats:
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    return (np.vecdot(first, second) / (lengths + _TINY))[:, None]

@@ -1,6 +1,7 @@
 """A cost function as users give it, checked: the circuit, the observable and what is trained."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,10 +35,15 @@ class Problem:
         return {"observable": self.observable, "wrt": self.trained}
 
     @property
+    def scale(self) -> float:
+        """The size of the observable, without its constant."""
+        return float(np.linalg.norm(self.observable.weights)) or 1.0
+
+    @cached_property
     def cost(self) -> Target:
         return Target(self.lowered, self.observable, ((),))
 
-    @property
+    @cached_property
     def cost_and_gradient(self) -> Target:
         return Target(self.lowered, self.observable, ((), *((place,) for place in self.places)))
 

@@ -4,25 +4,21 @@ A hardware job has one shot count. Every cell of a step therefore gets a multipl
 simulators too, so that a rehearsal spends its shots as the real run will.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
 
-from qkexpr.arrays import Floats, Ints
+from qkexpr.arrays import Floats
 from qkexpr.errors import InputError
 from qkexpr.estimators.plans import Plan
 from qkexpr.estimators.shots import Budget
 from qkexpr.optimizers.probe import Group, Measured
+from qkexpr.optimizers.schedule import shot_weights
 from qkexpr.runners.ladders import ROWS_PER_SAMPLE
-from qkexpr.runners.packing import JOB_SECONDS, SHOT_SECONDS
 
-JOB_SHOTS = JOB_SECONDS / SHOT_SECONDS  # the shots that cost as much as sending a job
 # A run takes this many of a step's portions: as planned, and at least and at most.
 _PLANNED, _FEWEST, _MOST = 4, 2, 8
-_STAGES = 8
-_GROWTH = 4.0  # of the planned shots, from the first stage to the last
 _NOISE_TO_SIGNAL = 0.25  # a gradient with less variance than this over its square needs no more
 _MEMORY = 0.7
 
@@ -117,20 +113,13 @@ class AdaptiveSpending:
 Spending = FixedSpending | AdaptiveSpending
 
 
-def steps_for(total: int, plans: Sequence[Plan]) -> int:
-    """Balances the time that jobs cost against the time that shots cost."""
-    points = len(plans[0].row_shares)
-    return max(1, min(round(10 * math.sqrt(total / JOB_SHOTS)), total // max(8 * points, 16)))
-
-
 def _portions(total: int, steps: int, cells: int) -> list[tuple[int, int]]:
     """Each step's portion and its grain. The last step takes what rounding has left over."""
-    stage_of: Ints = np.arange(steps) * _STAGES // steps
-    weights = _GROWTH ** (stage_of / (_STAGES - 1))
-    stage_of[-1] = _STAGES
+    weights = shot_weights(steps)
+    lengths = [len(list(stage)) for _, stage in groupby(weights[:-1])]
     portions: list[tuple[int, int]] = []
     left = total // _PLANNED
-    for length in np.unique(stage_of, return_counts=True)[1].tolist():
+    for length in [*lengths, 1]:
         ahead = weights[len(portions) :]
         size = max(1, int(left * ahead[0] / ahead.sum()))
         grain = -(-size * _MOST // (ROWS_PER_SAMPLE * max(cells, 1)))
