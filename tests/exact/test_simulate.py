@@ -269,3 +269,21 @@ def test_arrays_of_the_wrong_shape_never_reach_a_kernel():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_gates_that_share_a_bond(seed):
+    """Runs of controlled gates along a line, between which a control may or may not change."""
+    rng, circuit = np.random.default_rng(seed), ansatz("ry-rz", 14)
+    for low in rng.permutation(13).tolist():
+        control, target = rng.permutation([low, low + 1]).tolist()
+        for step in range(2):
+            angle = Parameter(f"a{low}_{step}")
+            getattr(circuit, rng.choice(["crx", "cry", "crz", "rzx"]))(angle, control, target)
+            circuit.ry(0.4, control if rng.random() < 0.3 else target)
+    template, angle_map = lower(circuit)
+    values = random_values(circuit, 2, seed) / 5  # close, so that the fidelity is far above 1e-12
+    first, second = exact.states(template, angle_map(values))
+    assert overlap_program(template).state_size < 2**14
+    overlap = exact.overlaps(template, angle_map(values[:1]), angle_map(values[1:]))
+    assert overlap == pytest.approx(abs(np.vdot(first, second)) ** 2, rel=1e-10)
