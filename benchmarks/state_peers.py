@@ -1,7 +1,8 @@
 """Fidelities of pairs of states by other simulators, in double precision.
 
 Each builder takes a circuit whose every angle is a parameter of its own, and returns a function
-from (2 * pairs, parameters) to the fidelities of neighbouring rows.
+from (2 * pairs, parameters) to the fidelities of neighbouring rows. A function that runs its rows
+side by side has an attribute `amplitudes`: the most that it holds for one of them.
 """
 
 import numpy as np
@@ -170,27 +171,38 @@ def tensorcircuit_states(circuit):
         states = jax.vmap(lambda row: build(row).state())(values)
         return abs((states[0::2].conj() * states[1::2]).sum(axis=1)) ** 2
 
-    return lambda values: np.asarray(fidelities(values))
+    return _batched(fidelities, 2**circuit.num_qubits)
 
 
 def tensorcircuit_network(circuit):
     """Likewise, contracting each overlap as one network without forming the states."""
     import jax
 
-    build = tensorcircuit_builder(circuit)
+    ranks = [0]
+    build = tensorcircuit_builder(circuit, ranks.append)
 
+    @jax.jit
     def fidelity(first, second):
         return abs(build(first, undo=second).amplitude("0" * circuit.num_qubits)) ** 2
 
+    jax.eval_shape(fidelity, *np.zeros((2, circuit.num_parameters)))  # finds the ranks
     fidelities = jax.jit(jax.vmap(fidelity))
-    return lambda values: np.asarray(fidelities(values[0::2], values[1::2]))
+    return _batched(lambda values: fidelities(values[0::2], values[1::2]), 2 ** max(ranks))
+
+
+def _batched(fidelities, amplitudes):
+    def run(values):
+        return np.asarray(fidelities(values))
+
+    run.amplitudes = amplitudes
+    return run
 
 
 class TooLarge(Exception):
     """The peer would need far more memory than a state takes."""
 
 
-def tensorcircuit_builder(circuit):
+def tensorcircuit_builder(circuit, note_rank=lambda rank: None):
     import opt_einsum
     import tensorcircuit as tc
 
@@ -198,6 +210,7 @@ def tensorcircuit_builder(circuit):
         path, tensors = opt_einsum.paths.greedy(inputs, output, sizes), list(map(set, inputs))
         for first, second in map(sorted, path):
             tensors.append(tensors.pop(second) ^ tensors.pop(first))
+            note_rank(len(tensors[-1]))
             if len(tensors[-1]) > circuit.num_qubits + 6:
                 raise TooLarge
         return path

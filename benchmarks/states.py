@@ -1,7 +1,7 @@
 """`fidelities(method="exact")` against other simulators: microseconds per state, warm.
 
 python -m benchmarks.states
-python -m benchmarks.states --circuits all --qubits 4 8 12 16 20     # about half an hour
+python -m benchmarks.states --circuits all --qubits 4 8 12 16 20     # over an hour, mostly compiling
 
 qkexpr is timed through its public call, which also lowers the circuit, draws the parameters and
 builds the table. The peers are given a built circuit and drawn parameters. Each peer's fidelities
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,8 +30,8 @@ from tests.random_circuits import random_circuit, random_values
 ALL = [*(f"sim{number}" for number in range(1, 20)), "random1", "random2", "random3"]
 RANDOM_GATES = ("rx", "ry", "rz", "h", "cx", "cz", "crx", "crz", "rzz")
 # Pairs per call: enough that no simulator is held back by the cost of a call.
-OUR_AMPLITUDES, BATCHED_AMPLITUDES, LOOPED_PAIRS = 2**22, 2**16, 16
-MOST_PAIRS = 50_000
+OUR_SECONDS, BATCHED_AMPLITUDES, LOOPED_PAIRS = 0.02, 2**16, 16
+LEAST_PAIRS, MOST_PAIRS = 4, 16_384
 FIRST_CALLS = """
 import json, resource, time
 import numpy as np
@@ -63,18 +64,22 @@ def build(name, qubits, layers):
 
 
 def time_ours(circuit, clock):
-    pairs = min(max(OUR_AMPLITUDES >> circuit.num_qubits, 4), MOST_PAIRS)
-    seconds = best_time(
-        lambda: qx.fidelities(circuit, pairs=pairs, seed=0), seconds=0.15, clock=clock
-    )
-    return seconds / (2 * pairs)
+    def per_pair(pairs):
+        call = partial(qx.fidelities, circuit, pairs=pairs, seed=0)
+        return best_time(call, seconds=0.1, clock=clock) / pairs
+
+    pairs = LEAST_PAIRS
+    while (seconds := per_pair(pairs)) * pairs < OUR_SECONDS and pairs < MOST_PAIRS:
+        pairs *= 16
+    return seconds / 2
 
 
 def time_peer(peer, circuit, clock):
-    pairs = max(BATCHED_AMPLITUDES >> circuit.num_qubits, 1)
-    pairs = pairs if peer.startswith("tc-") else min(pairs, LOOPED_PAIRS)
-    values, run = random_values(circuit, 2 * pairs), PEERS[peer](circuit)
     try:
+        run = PEERS[peer](circuit)
+        pairs = max(BATCHED_AMPLITUDES // getattr(run, "amplitudes", 2**circuit.num_qubits), 1)
+        pairs = min(pairs, MOST_PAIRS if hasattr(run, "amplitudes") else LOOPED_PAIRS)
+        values = random_values(circuit, 2 * pairs)
         seconds, theirs = timed(lambda: run(values), clock)
     except TooLarge:
         return np.nan
@@ -89,7 +94,7 @@ def compare(name, qubits, layers, peers, clock):
     circuit = build(name, qubits, layers)
     ours = 1e6 * time_ours(circuit, clock)
     theirs = {peer: 1e6 * time_peer(peer, circuit, clock) for peer in peers}
-    fastest = pd.Series(theirs).idxmin()
+    fastest = pd.Series(theirs).fillna(np.inf).idxmin()
     gain = theirs[fastest] / ours
     print(f"{name}, {qubits} qubits: {ours:.3g} µs, {gain:.3g}x {fastest}", file=sys.stderr)
     return {"circuit": name, "qkexpr": ours, **theirs, "speed-up": gain}
