@@ -1,7 +1,7 @@
 """`fidelities(method="exact")` against other simulators: microseconds per state, warm.
 
 python -m benchmarks.states
-python -m benchmarks.states --circuits all --qubits 4 8 12 16 20     # over an hour, mostly compiling
+python -m benchmarks.states --circuits all --qubits 4 8 12 16 20  # over an hour, mostly compiling
 
 qkexpr is timed through its public call, which also lowers the circuit, draws the parameters and
 builds the table. The peers are given a built circuit and drawn parameters. Each peer's fidelities
