@@ -14,6 +14,8 @@ from qiskit.quantum_info import SparsePauliOp
 import qkexpr as qx
 from benchmarks.timing import print_table, timed
 from qkexpr.cli.options import COUNTS
+from qkexpr.runners.backends import resolve_backend
+from qkexpr.runners.base import Runner
 
 NAMES = ["sim2", "sim4", "sim9", "sim10", "sim12", "sim18", "real-amplitudes", "efficient-su2"]
 DEVICES = ["manila", "lima", "jakarta", "nairobi", "belem"]
@@ -23,13 +25,15 @@ SWEEP = ["shift", "shrunk", "shift:1.2", "shift:1.4", "shift:1.7", "shift:1.9"]
 SWEEP += [f"central:{step:.3g}" for step in STEPS] + [f"forward:{step:.3g}" for step in STEPS[::2]]
 SCALES = np.arange(1, 101) / 50
 # The sweep is a tournament on fresh points: the share of the final's points, and who goes on.
-ROUNDS = [(0.02, 10), (0.15, 3)]
+ROUNDS = [(0.02, 8), (0.15, 3)]
+# By whether the backend is noisy, where a point costs far more than its shots.
+POINTS, REPEATS = {False: 6000, True: 600}, {False: 1, True: 8}
 
 
 class Problem(NamedTuple):
     circuit: QuantumCircuit
     observable: SparsePauliOp
-    backend: str
+    backend: Runner  # it remembers its simulations, so a repeat costs only its shots
     rng: np.random.Generator
 
     def fresh(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -38,13 +42,14 @@ class Problem(NamedTuple):
         return points, qx.derivatives(self.circuit, self.observable, points)["value"].to_numpy()
 
     def estimates(self, points: np.ndarray, rule: str, plan: str, shots: int) -> np.ndarray:
+        """(repeats, entries at all points)."""
         how = {"rule": rule, "plan": plan, "total_shots": shots, "backend": self.backend}
-        seed = int(self.rng.integers(2**31))
-        table = qx.derivatives(self.circuit, self.observable, points, seed=seed, **how)
-        return table["value"].to_numpy()
+        seeds = self.rng.integers(2**31, size=REPEATS[self.backend.noisy]).tolist()
+        problem = self.circuit, self.observable, points
+        return np.array([qx.derivatives(*problem, seed=seed, **how)["value"] for seed in seeds])
 
     def mse(self, points: np.ndarray, truth: np.ndarray, *how: object) -> float:
-        return ((self.estimates(points, *how) - truth) ** 2).sum() / len(points)
+        return ((self.estimates(points, *how) - truth) ** 2).mean(axis=0).sum() / len(points)
 
     def advice(self, **goal: float) -> pd.Series:
         seed = int(self.rng.integers(2**31))
@@ -72,7 +77,7 @@ def random_problems(numbers: Iterable[int], seed: int) -> Iterator[Problem]:
             observable = SparsePauliOp(labels, rng.normal(size=len(labels)))
             circuit = qx.ansatz(str(rng.choice(NAMES)), qubits, 1 if noisy else rng.integers(1, 3))
         backend = f"aer:{rng.choice(DEVICES)}" if noisy else "statevector"
-        yield Problem(circuit, observable, backend, rng)
+        yield Problem(circuit, observable, resolve_backend(backend, None, shots=True), rng)
 
 
 def sweep(problem: Problem, shots: int, final: int) -> list[tuple[str, str]]:
@@ -85,7 +90,7 @@ def sweep(problem: Problem, shots: int, final: int) -> list[tuple[str, str]]:
             values = problem.estimates(points, rule, plan, shots)
             errors[rule, plan] = ((values - truth) ** 2).sum()
             if rule == "shift":  # the scaled rule multiplies these very estimates
-                scaled = ((SCALES[:, None] * values - truth) ** 2).sum(axis=1)
+                scaled = ((SCALES[:, None, None] * values - truth) ** 2).sum(axis=(1, 2))
                 errors[f"scaled:{SCALES[scaled.argmin()]:g}", plan] = scaled.min()
         field = sorted(errors, key=errors.__getitem__)[:survivors]
     return field
@@ -95,9 +100,9 @@ def _unscaled(rule: str) -> str:
     return "shift" if rule.startswith("scaled") else rule
 
 
-def judge(problem: Problem, entries: int) -> dict[str, object]:
+def judge(problem: Problem) -> dict[str, object]:
     """The sweep's leaders are measured again, since the least of many noisy errors reads low."""
-    final = entries // problem.circuit.num_parameters
+    final = POINTS[problem.backend.noisy]
     shots = round(problem.circuit.num_parameters * 10 ** problem.rng.uniform(0.7, 3.7))
     first = problem.advice(total_shots=shots)
     leaders = sweep(problem, shots, final)
@@ -117,7 +122,7 @@ def judge(problem: Problem, entries: int) -> dict[str, object]:
     return {
         "circuit": problem.circuit.name,
         "parameters": problem.circuit.num_parameters,
-        "backend": problem.backend,
+        "backend": problem.backend.name,
         "shots": shots,
         "advice": "{rule} {plan}".format_map(first),
         "sweep": " ".join(best),
@@ -127,14 +132,14 @@ def judge(problem: Problem, entries: int) -> dict[str, object]:
     }
 
 
-def quality(problems: list[int], seed: int, entries: int) -> None:
-    table = pd.DataFrame(judge(one, entries) for one in random_problems(problems, seed))
-    print_table(table, f"The first advice, measured on {entries} entries at fresh random points")
+def quality(problems: list[int], seed: int) -> None:
+    table = pd.DataFrame(judge(one) for one in random_problems(problems, seed))
+    print_table(table, "The first advice, measured at fresh random points")
     ratios = table[["mse_over_best", "mse_over_target"]]
     print_table(ratios.agg(["min", "median", "max"]).reset_index(names=""), "Ratios")
 
 
-def speed(problems: list[int], seed: int, entries: int) -> None:
+def speed(problems: list[int], seed: int) -> None:
     lih, sim = qx.hamiltonian("lih"), [f"sim{number}" for number in range(1, 20)]
     su2, h2 = qx.ansatz("efficient-su2", 6, 2), qx.hamiltonian("h2")
     wide = qx.ansatz("real-amplitudes", 100), qx.hamiltonian("ising", 100)
@@ -163,12 +168,11 @@ PARTS = {part.__name__: part for part in (speed, quality)}
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--problems", type=COUNTS, default="1..20", show_default=True)
-@click.option("--seed", default=1, show_default=True)
-@click.option("--entries", default=24_000, show_default=True)
-def main(parts: tuple[str, ...], problems: list[int], seed: int, entries: int) -> None:
+@click.option("--seed", default=2, show_default=True)
+def main(parts: tuple[str, ...], problems: list[int], seed: int) -> None:
     """Without PARTS, both."""
     for name in parts or PARTS:
-        PARTS[name](problems, seed, entries)
+        PARTS[name](problems, seed)
 
 
 if __name__ == "__main__":

@@ -22,3 +22,7 @@ def short_cell(value: object, digits: int = 6) -> str:
     if isinstance(value, Real) and not isinstance(value, bool):
         return short_number(value, digits)
     return "-" if value is None else printable(value)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure
-from qkexpr.text import short_cell, short_number
+from qkexpr.text import counted, short_cell, short_number
 
 FAMILIES = ("shift", "scaled", "central", "forward", "shrunk", "stretched")
 _DASHES = {"best": "-", "weighted": "--", "even": ":"}
@@ -71,12 +71,13 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
     opening = "No candidate reaches the target. The nearest is" if missed else "Use"
     sentences = [
         f"{opening} the rule {best['rule']} with the plan {best['plan']} and"
-        f" {shown['total_shots']} shots in all: predicted MSE {shown['predicted_mse']}, for about"
-        f" {shown['qpu_seconds']} QPU seconds."
+        f" {counted(best['total_shots'], 'shot')} in all: predicted MSE"
+        f" {shown['predicted_mse']}, for about {shown['qpu_seconds']} QPU seconds."
     ]
     if np.isfinite(relative := best["relative_error"]):
         where = "at this point" if best["points"] == 1 else f"over {best['points']} points"
-        sentences.append(f"That error is {relative:.1%} of the derivative's length, {where}.")
+        share = short_number(100 * relative, 3)
+        sentences.append(f"That error is {share}% of the derivative's length, {where}.")
         if relative > 0.7:
             sentences.append("Such an estimate says little more than a guess of zero would.")
     if best["model"] == "device":

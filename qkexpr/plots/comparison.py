@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from qkexpr.errors import InputError, check_choice, name_list
 from qkexpr.plots.style import COLORS, MARKERS, axes_or_new, new_figure, plain
-from qkexpr.text import short_number
+from qkexpr.text import counted, short_number
 
 _SCORES = {"kl": "KL divergence from Haar", "energy_gap": "gap to the ground energy"}
 _COSTS = {"two_qubit_gates": "two-qubit gates", "parameters": "parameters", "depth": "depth"}
@@ -105,13 +105,14 @@ def findings(tables: Mapping[str, pd.DataFrame]) -> list[str]:
         names = rows["circuit"] + rows["layers"].map(_layers_text)
         best, ties = rows.iloc[0], (rows["rank"] == 1).sum() - 1
         tied = f", as the cheapest of {ties + 1} that are tied" if ties else ""
-        sentences.append(f"At {width} qubits, {names.iloc[0]} {_merit(best)}{tied}.")
+        sentences.append(f"At {counted(width, 'qubit')}, {names.iloc[0]} {_merit(best)}{tied}.")
         if best.get("starts_at_lowest") == 1 and best["energy_gap"] and best["parameters"]:
             sentences.append("Only one start found that energy, so more starts may find a lower.")
         if np.isfinite(shots := best.get("shots_to_resolve", np.nan)):
             sentences.append(
-                f"It has {best['two_qubit_gates']} two-qubit gates, and a typical gradient takes"
-                f" about {short_number(float(f'{shots:.2g}'))} shots to resolve to 10%."
+                f"It has {counted(best['two_qubit_gates'], 'two-qubit gate')}, and a typical"
+                f" gradient takes about {counted(int(float(f'{shots:.2g}')), 'shot')} to resolve"
+                " to 10%."
             )
         if len(front := names[rows["pareto"]]) > 1:
             sentences.append(f"Unbeaten for their cost: {name_list(front.tolist())}.")
@@ -128,8 +129,8 @@ def _merit(best: pd.Series) -> str:
     return lowest if pd.isna(gap) else f"{lowest} ({short_number(gap, 3)} above the ground state)"
 
 
-def _layers_text(layers: object) -> str:
-    return "" if pd.isna(layers) else f" with {layers:.0f} layer{'s' * (layers != 1)}"
+def _layers_text(layers: float) -> str:
+    return "" if pd.isna(layers) else f" with {counted(int(layers), 'layer')}"
 
 
 def _ranked_by(table: pd.DataFrame) -> str:

@@ -1,6 +1,7 @@
 """The points that advice is tuned on and judged at, and how many can be afforded."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,15 +47,28 @@ def representatives(sizes: Floats, count: int) -> Ints:
 
 @dataclass(frozen=True)
 class Region:
-    """Where the user will measure: at `given`, or else anywhere that `sampler` reaches."""
+    """Where the user will measure: at `rows`, with `sampler` filling whatever they leave out."""
 
     sampler: ParameterSampler
-    given: Floats | None
+    rows: Floats
+    complete: bool
     wrt: list[str]
 
     @property
+    def given(self) -> Floats | None:
+        return self.rows if self.complete else None
+
+    @property
+    def _held(self) -> list[bool]:
+        return [name in self.sampler.fixed for name in self.sampler.names]
+
+    @property
     def arguments(self) -> dict[str, Any]:
-        at = self.sampler.arguments["at"] if self.given is None else self.given
+        at: Any = self.rows
+        if not self.complete:
+            names = list(compress(self.sampler.names, self._held))
+            at = [dict(zip(names, row, strict=True)) for row in self.rows[:, self._held].tolist()]
+            at = at[0] if len(at) == 1 else at
         return self.sampler.arguments | {"at": at, "wrt": self.wrt}
 
     @property
@@ -62,11 +76,9 @@ class Region:
         return self.given is not None and len(np.unique(self.given, axis=0)) >= MANY_POINTS
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """Parameters that are not sampled take the given points' values in turn."""
+        """Parameters that are not sampled take their values from a random row."""
         points = self.sampler.draw(rng, count)
-        if self.given is not None:
-            held = [name in self.sampler.fixed for name in self.sampler.names]
-            points[:, held] = self.given[np.arange(count) % len(self.given)][:, held]
+        points[:, self._held] = rng.choice(self.rows[:, self._held], count)
         return points
 
 
@@ -82,9 +94,8 @@ def resolve_region(
         )
     at = default_point(circuit, at)
     picked = None if wrt is None else [names[place] for place in resolve_wrt(wrt, names)]
-    missing = [names[place] for place in left_out(at, names)]
-    if missing and len(resolve_points(at, names, range(len(names)))[0]) == 1:
-        return Region(parameter_sampler(lowered, missing, at, ranges), None, picked or missing)
-    given, _ = resolve_points(at, names)
-    varied = picked or list(names)
-    return Region(parameter_sampler(lowered, varied, given[0], ranges), given, varied)
+    open_places = left_out(at, names)
+    rows, _ = resolve_points(at, names, open_places)
+    missing = [names[place] for place in open_places]
+    sampler = parameter_sampler(lowered, missing or picked or names, rows[0], ranges)
+    return Region(sampler, rows, not missing, picked or missing or list(names))

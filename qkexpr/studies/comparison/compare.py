@@ -15,13 +15,19 @@ from qkexpr.ensembles.measuring import warn_of
 from qkexpr.ensembles.ranges import Ranges
 from qkexpr.ensembles.sources import CircuitEnsemble, checked_dimension
 from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES
-from qkexpr.errors import check_choice, check_count
+from qkexpr.errors import check_choice, check_count, check_list
 from qkexpr.runners.devices import Device
 from qkexpr.runners.driver import Run, RunOptions, conduct
 from qkexpr.runners.tasks import verdict_task
 from qkexpr.runs.request import Request
 from qkexpr.studies.comparison.energy import energy_figures, energy_gap, energy_tie, ground_energy
-from qkexpr.studies.comparison.entrants import Counts, Entrant, Sources, resolve_entrants
+from qkexpr.studies.comparison.entrants import (
+    MOST_GATES,
+    Counts,
+    Entrant,
+    Sources,
+    resolve_entrants,
+)
 from qkexpr.studies.comparison.measures import Row, cost_figures, gradient_figures, metric_rank
 from qkexpr.studies.comparison.ranks import ranked
 
@@ -77,7 +83,7 @@ def compare(
         `gradient_variance`, `shots_to_resolve`, `metric_rank` and, with an observable, `energy`,
         `starts_at_lowest`, `ground_energy` and `energy_gap`.
     """
-    skipped = {check_choice("measure", name, MEASURES) for name in _listed(skip)}
+    skipped = {check_choice("measure", name, MEASURES) for name in check_list("skip", skip)}
     wanted = set(MEASURES) - skipped - ({"energy"} if observable is None else set())
     scorer = _Scorer(
         wanted,
@@ -86,7 +92,7 @@ def compare(
         check_count("starts", starts, 1, MOST_STARTS),
         dimension,
     )
-    wrt = None if wrt is None else [_name(key) for key in _listed(wrt)]
+    wrt = None if wrt is None else [_name(key) for key in check_list("wrt", wrt, MOST_GATES)]
     entrants = resolve_entrants(circuits, observable, qubits, layers, free_angles, wrt, at, ranges)
     checked_dimension(dimension, min(one.circuit.num_qubits for one in entrants))
 
@@ -197,7 +203,3 @@ def _arguments(
 
 def _name(key: object) -> str:
     return str(getattr(key, "name", key))
-
-
-def _listed(given: object) -> list:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -21,14 +21,14 @@ from qkexpr.ensembles.expressibility import circuit_name
 from qkexpr.ensembles.measuring import warn_of
 from qkexpr.ensembles.ranges import ParameterSampler, Ranges, parameter_sampler
 from qkexpr.ensembles.sources import check_no_ancillas
-from qkexpr.errors import InputError, check_count
+from qkexpr.errors import InputError, check_count, check_list
 
 Source: TypeAlias = str | PathLike[str] | QuantumCircuit
 Sources: TypeAlias = Source | Iterable[Source] | Mapping[str, Source]
 Counts = int | Iterable[int]
 
 DEFAULT_QUBITS = 4
-MOST_CIRCUITS = 2000
+MOST_CIRCUITS, MOST_GATES = 2000, 100_000
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,16 @@ def resolve_entrants(
     at: Values | None,
     ranges: Ranges | None,
 ) -> list[Entrant]:
-    entrants, operators = [], {}
+    built, gates = [], 0
     for circuit in _circuits(circuits, observable, qubits, layers, free_angles):
+        built.append(circuit)
+        if (gates := gates + len(circuit)) > MOST_GATES:
+            raise InputError(
+                f"a comparison is limited to {MOST_GATES:,} gates in all; name fewer circuits,"
+                " widths or depths"
+            )
+    entrants, operators = [], {}
+    for circuit in built:
         try:
             lowered, width = lower(circuit), circuit.num_qubits
             check_unitary(lowered.template)
@@ -155,7 +163,7 @@ def _family(
 def _counts(name: str, given: Counts | None) -> list[int]:
     if given is None:
         return [1]
-    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = check_list(name, given, MOST_CIRCUITS)
     counts = list(dict.fromkeys(check_count(name, value) for value in values))
     if not counts:
         raise InputError(f"{name} is empty")

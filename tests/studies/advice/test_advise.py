@@ -175,6 +175,9 @@ def test_data_inputs_stay_where_they_are():
     circuit.ry(x, 0)
     table = qx.advise(circuit, "Z", {"x": 1.0}, total_shots=100, seed=1)
     assert table["squared_size"][0] == pytest.approx(np.cos(1.0) ** 2 / 2, rel=0.04)
+    data = pd.DataFrame({"x": [0.2, 1.0, 1.4]})
+    table = qx.advise(circuit, "Z", data, total_shots=100, seed=1)
+    assert table["squared_size"][0] == pytest.approx(np.mean(np.cos(data) ** 2) / 2, rel=0.04)
 
 
 def test_angles_that_are_not_linear():
@@ -202,7 +205,9 @@ def test_a_gradient_that_is_always_zero(goal):
     ]
 
 
-@pytest.mark.parametrize("at", [None, MARI_POINT, {"theta[0]": 1.0}])
+@pytest.mark.parametrize(
+    "at", [None, MARI_POINT, {"theta[0]": 1.0}, [{"theta[0]": 1}, {"theta[0]": 2}]]
+)
 def test_a_run_folder_replays(at, tmp_path):
     first = qx.advise(*MARI, at, mse=0.1, points=4, out=tmp_path)
     run = qx.load_run(tmp_path)
@@ -224,7 +229,6 @@ def test_a_run_folder_replays(at, tmp_path):
         ({"qpu_seconds": 1}, "buys no shots"),
         ({"mse": 1, "plan": "bst"}, "did you mean 'best'"),
         ({"mse": 1, "at": [1, 2]}, "2 values"),
-        ({"mse": 1, "at": [{"theta[0]": 1}, {"theta[0]": 2}]}, "no value for"),
         ({"mse": 1, "shots": 10}, "unknown option"),
     ],
 )

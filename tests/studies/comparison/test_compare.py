@@ -221,6 +221,7 @@ def test_a_run_folder_replays_and_refuses_other_names(tmp_path):
     [
         ([], {}, "number of circuits"),
         ("sim14", {"qubits": 3}, "undefined at 3 qubits"),
+        ("ry", {"qubits": range(2, 10**11)}, "qubits is limited"),
         ("sim41", {}, "did you mean"),
         ([3], {}, "library names, files or QuantumCircuits"),
         ("ry", {"layers": []}, "layers is empty"),

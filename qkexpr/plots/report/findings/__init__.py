@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from qkexpr.errors import name_list
 from qkexpr.plots import advice, comparison
 from qkexpr.plots.report.findings import derivatives, ensembles, optimizers, studies
-from qkexpr.plots.report.findings.wording import MOST_LISTED, Tables, counted
+from qkexpr.plots.report.findings.wording import MOST_LISTED, Tables
+from qkexpr.text import counted
 
 # A run's kind -> its title, and what gives its sentences.
 KINDS: dict[str, tuple[str, Callable[[Tables], Iterable[str]]]] = {

@@ -10,10 +10,10 @@ from qkexpr.plots.report.findings.wording import (
     MOST_LISTED,
     ROUND_OFF,
     Tables,
-    counted,
     rounded,
     with_error,
 )
+from qkexpr.text import counted
 
 
 def derivatives(tables: Tables) -> Iterator[str]:

@@ -9,11 +9,11 @@ from qkexpr.plots.report.findings.wording import (
     MOST_LISTED,
     ROUND_OFF,
     Tables,
-    counted,
     mean_of,
     rounded,
     with_error,
 )
+from qkexpr.text import counted
 
 
 def fidelities(tables: Tables) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from qkexpr.plots.report.findings.wording import Tables, counted, rounded
+from qkexpr.plots.report.findings.wording import Tables, rounded
+from qkexpr.text import counted
 
 
 def minimize(tables: Tables) -> Iterator[str]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from qkexpr.plots.report.findings.wording import MOST_LISTED, Tables, counted, rounded
+from qkexpr.plots.report.findings.wording import MOST_LISTED, Tables, rounded
 from qkexpr.plots.studies import headline_table
-from qkexpr.text import short_cell
+from qkexpr.text import counted, short_cell
 
 
 def study(tables: Tables) -> Iterator[str]:

@@ -29,7 +29,3 @@ def with_error(value: float, error: float) -> str:
 
 def mean_of(values: pd.Series) -> str:
     return with_error(values.mean(), values.sem())
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
