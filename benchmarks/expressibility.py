@@ -30,7 +30,8 @@ CASES = [
     ("sim19", 7, 1),
 ]
 LARGE_SAMPLE = 25_000
-_PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+# Not `ru_maxrss`, which starts from the parent's peak.
+_PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
 def score(circuit: object, seeds: range, **options: object) -> pd.DataFrame:

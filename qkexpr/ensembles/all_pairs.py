@@ -16,6 +16,7 @@ _MOST_DOUBLE_AMPLITUDES = 2**9
 # Narrower products gain nothing from threads, which stall each other on a busy machine.
 _MOST_UNTHREADED_AMPLITUDES = 2**7
 _TILE_COLUMNS = (32, 256)  # so few that their states' counts stay in the cache
+_TILE_BYTES = 256 * 2**20  # a tile's states are copied, to conjugate them
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -52,7 +53,7 @@ class Tally:
         self._done += len(block)
 
     def _add_tiles(self, block: Complexes) -> None:
-        columns = np.clip(len(block) // 8, *_TILE_COLUMNS)
+        columns = min(np.clip(len(block) // 8, *_TILE_COLUMNS), _TILE_BYTES // block[0].nbytes)
         for start in range(0, len(block) - 1, columns):
             first = self._done + start
             _count(

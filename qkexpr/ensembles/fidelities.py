@@ -20,6 +20,7 @@ from qkexpr.ensembles.measuring import (
 from qkexpr.ensembles.ranges import Ranges
 from qkexpr.ensembles.samples import fidelity_estimates
 from qkexpr.ensembles.sources import ensemble_of
+from qkexpr.exact import check_width
 from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
 from qkexpr.runs.request import Request
 
@@ -56,7 +57,9 @@ def fidelities(
         its `stderr`, and `exact`, the ideal circuit's value. `attrs["ranges"]` records the ranges.
     """
     ensemble = ensemble_of(circuit, qubits, wrt, at, ranges)
-    protocol = protocol_of(ensemble, method, shots)
+    protocol = protocol_of(method, shots)
+    if not protocol.shots:
+        check_width(ensemble.qubits)
     pairs = check_pairs(pairs, ensemble, protocol)
     warn_of(ensemble.note)
 

@@ -11,7 +11,6 @@ from qkexpr.arrays import Ints
 from qkexpr.circuits.fidelity_tests import METHODS, lowered_test
 from qkexpr.ensembles.sources import Advance, CircuitEnsemble, Ensemble
 from qkexpr.errors import InputError, QkexprWarning, check_choice, check_count
-from qkexpr.exact import check_width
 from qkexpr.runners.driver import Results, Run, RunOptions
 from qkexpr.runners.progress import Progress
 from qkexpr.runners.tasks import Round, verdict_task
@@ -19,7 +18,10 @@ from qkexpr.runners.tasks import Round, verdict_task
 EXACT = "exact"
 MAX_SHOTS = 10**7
 MAX_PAIRS = 10**7
-MAX_TEST_ANGLES = 10**8
+MAX_TEST_ANGLES = 2 * 10**7
+# For what needs whole states. `fidelities` holds none, and goes as wide as the simulator.
+MAX_STATE_QUBITS = 24
+MAX_AMPLITUDES = 2**35
 # A measured run is given the ideal circuit's figures up to this width, where they take a minute.
 MOST_COMPARED_QUBITS = 20
 
@@ -39,7 +41,7 @@ class Protocol(NamedTuple):
         return {"method": self.method, "shots": self.shots or None}
 
 
-def protocol_of(ensemble: Ensemble, method: str | None, shots: int | None) -> Protocol:
+def protocol_of(method: str | None, shots: int | None) -> Protocol:
     default = EXACT if shots is None else "compute-uncompute"
     method = check_choice(
         "fidelity method", default if method is None else method, [EXACT, *METHODS]
@@ -47,7 +49,6 @@ def protocol_of(ensemble: Ensemble, method: str | None, shots: int | None) -> Pr
     if method == EXACT:
         if shots is not None:
             raise InputError(f"the exact method takes no shots; choose one of {', '.join(METHODS)}")
-        check_width(ensemble.qubits)
         return Protocol(method, 0)
     if shots is None:
         raise InputError(f"the {method} test needs shots; without them use the exact method")
@@ -59,6 +60,15 @@ def check_pairs(pairs: int, ensemble: Ensemble, protocol: Protocol, least: int =
     if protocol.shots and isinstance(ensemble, CircuitEnsemble):
         most = min(most, MAX_TEST_ANGLES // (2 * ensemble.template.columns or 1))
     return check_count("pairs", pairs, least, most)
+
+
+def check_states(qubits: int, states: int) -> None:
+    if qubits > MAX_STATE_QUBITS:
+        raise InputError(
+            f"sampling exact states is limited to {MAX_STATE_QUBITS} qubits, and the circuit has"
+            f" {qubits}; wider circuits can be measured, with shots"
+        )
+    check_count(f"states on {qubits} qubits", states, most=MAX_AMPLITUDES >> qubits)
 
 
 def can_compare(ensemble: Ensemble) -> bool:
@@ -73,8 +83,10 @@ def measure_passes(
         return _passes_of_vectors(run, ensemble, protocol, pairs)
     test = lowered_test(ensemble.template, protocol.method)
     rng = run.rng()
-    drawn, alone = ensemble.angles(rng, 2 * pairs), ensemble.angles(rng, controls)
-    angles = test.angles(np.vstack([drawn[0::2], alone]), np.vstack([drawn[1::2], alone]))
+    both = ensemble.angles(rng, 2 * pairs).reshape(pairs, -1)  # each pair's angles side by side
+    if controls:
+        both = np.vstack([both, np.tile(ensemble.angles(rng, controls), 2)])
+    angles = test.columns(both)
     task = verdict_task(test.template, angles, test.basis, test.verdict, protocol.shots)
     [[readings]] = yield Round([task])
     return np.rint((readings.sums[0, :, 0] + protocol.shots) / 2).astype(np.int64)

@@ -11,6 +11,7 @@ from qkexpr.ensembles import haar
 from qkexpr.ensembles.measuring import (
     Protocol,
     check_pairs,
+    check_states,
     measure_passes,
     protocol_of,
     simulating,
@@ -134,7 +135,7 @@ def survey_of(
     bins: int | None = None,
     dimension: int | None = None,
 ) -> Survey:
-    protocol = protocol_of(ensemble, method, shots)
+    protocol = protocol_of(method, shots)
     states = check_count("states", states, 4, MAX_STATES)
     if pairs is None and protocol.shots:
         pairs = states // 2
@@ -144,4 +145,7 @@ def survey_of(
             raise InputError("give states (for all pairs among them) or pairs, not both")
     bins = None if bins is None else check_count("bins", bins, 2, MAX_BINS)
     reference = Reference(checked_dimension(dimension, ensemble.qubits), bins)
-    return Survey(ensemble, protocol, reference, states, pairs)
+    survey = Survey(ensemble, protocol, reference, states, pairs)
+    if not protocol.shots:
+        check_states(ensemble.qubits, survey.drawn)
+    return survey

@@ -8,13 +8,13 @@ from qiskit import QuantumCircuit
 
 from qkexpr.circuits.points import Names, Values
 from qkexpr.ensembles import scores
-from qkexpr.ensembles.measuring import simulating, warn_of
+from qkexpr.ensembles.measuring import check_states, simulating, warn_of
 from qkexpr.ensembles.ranges import Ranges
 from qkexpr.ensembles.samples import Sample
 from qkexpr.ensembles.sources import ensemble_of
 from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES, survey_of
 from qkexpr.errors import check_choice, check_count
-from qkexpr.exact import check_width, marginals_of
+from qkexpr.exact import marginals_of
 from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
 from qkexpr.runs.request import Request
 
@@ -38,8 +38,8 @@ def bloch_vectors(
         inside the sphere.
     """
     ensemble = ensemble_of(circuit, qubits, wrt, at, ranges)
-    check_width(ensemble.qubits)
     states = check_count("states", states, most=MAX_STATES)
+    check_states(ensemble.qubits, states)
     warn_of(ensemble.note)
 
     def simulate(run: Run) -> pd.DataFrame:

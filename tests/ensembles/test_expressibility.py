@@ -206,6 +206,15 @@ def test_a_lowered_circuit_can_be_scored_without_a_run():
     assert row["kl"] == pytest.approx(0.196, abs=0.01)
 
 
+@pytest.mark.parametrize("function", [qx.expressibility, qx.fidelity_histogram, qx.bloch_vectors])
+def test_too_many_amplitudes_are_refused(function):
+    for qubits in (25, 40):
+        with pytest.raises(qx.InputError, match="limited to 24 qubits"):
+            function(qx.ansatz("ry", qubits))
+    with pytest.raises(qx.InputError, match="states on 20 qubits"):
+        function(qx.ansatz("ry", 20), states=100_000)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

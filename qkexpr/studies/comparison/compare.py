@@ -7,11 +7,10 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from qkexpr import exact
 from qkexpr.circuits.fidelity_tests import all_zeros
 from qkexpr.circuits.points import Names, Values
 from qkexpr.ensembles.expressibility import score_exactly
-from qkexpr.ensembles.measuring import warn_of
+from qkexpr.ensembles.measuring import MAX_STATE_QUBITS, warn_of
 from qkexpr.ensembles.ranges import Ranges
 from qkexpr.ensembles.sources import CircuitEnsemble, checked_dimension
 from qkexpr.ensembles.survey import DEFAULT_STATES, MAX_STATES
@@ -137,8 +136,8 @@ class _Scorer:
     _ground: dict[int, float] = field(default_factory=dict)
 
     def figures(self, entrant: Entrant, run: Run) -> Row:
-        if entrant.circuit.num_qubits > exact.MAX_QUBITS:
-            return {"note": f"above {exact.MAX_QUBITS} qubits only costs are compared"}
+        if entrant.circuit.num_qubits > MAX_STATE_QUBITS:
+            return {"note": f"above {MAX_STATE_QUBITS} qubits only costs are compared"}
         row: Row = {}
         notes = [entrant.sampler.note]
         if "expressibility" in self.wanted:
