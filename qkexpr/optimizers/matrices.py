@@ -68,8 +68,12 @@ def direction(
     regularizer: Regularizer,
     rate: Floats,
     speeds: Floats,
+    damping: Floats | float = 0.0,
 ) -> Floats:
-    """A⁻¹g for each run, where A is the regularised matrix. The step will be `rate` times this."""
+    """A⁻¹g for each run, where A is the regularised matrix. The step will be `rate` times this.
+
+    The default regulariser also raises eigenvalues to `damping` times the largest.
+    """
     if matrix is None:
         return gradient
     if regularizer.kind != "auto":
@@ -81,6 +85,7 @@ def direction(
     gradient, matrix = gradient / speeds, in_radians(matrix, speeds)
     spectrum = Spectrum.of(matrix.values)
     sizes = np.maximum(abs(spectrum.values), noise_level(matrix))
+    sizes = np.maximum(sizes, damping * sizes.max(axis=1, keepdims=True))
     shortest = rate * abs(spectrum.components(gradient)) / _LONGEST_MOVE
     # A flat direction must not turn round-off in the gradient into a step.
     shortest = np.maximum(shortest, 1e-8 * np.maximum(sizes, shortest).max(axis=1, keepdims=True))

@@ -8,11 +8,13 @@ from qkexpr.optimizers.matrices import Regularizer, direction
 from qkexpr.optimizers.probe import Measured, Slopes
 
 # Chosen together with the numbers in `schedule`.
-_MOMENTUM = 0.6
+_MOMENTA = (0.9, 0.4)  # without noise, and in it
 _MEMORY = 0.85  # of mean squares
-_POOLING = 0.2  # of all parameters' mean square, added to each one's own
-_FIRST_TRUST, _TRUST_RATE, _TOLERATED_TURN = 0.3, 0.6, 0.3
-_NOISY = 0.25  # a gradient's variance over its square, from which points are averaged in full
+_POOLING = 0.06  # of all parameters' mean square, added to each one's own
+_FIRST_TRUST, _TRUST_RATE, _TOLERATED_TURN = 0.2, 0.4, 0.35
+_NOISY = 0.4  # a gradient's variance over its square, from which it counts as all noise
+_DAMPING = 0.3  # of a matrix, which would otherwise turn noise into long steps where it is flat
+_SHORT_RUN = 8  # steps; such a run has no time to build up trust or momentum
 
 _TINY = 1e-300
 
@@ -43,24 +45,31 @@ class AdaptivePace:
         # A Hessian's own step needs no lengthening. A metric knows nothing of the cost's units.
         self._highest_rate = 1.0 if "newton" in method else np.inf
         self._usual_rate = np.array(0.25 / scale if method == "qng" else 1.0)
-        self._trust = np.array(_FIRST_TRUST)
+        haste = min(_SHORT_RUN / len(shot_weights), 1)
+        self._trust = np.array(max(_FIRST_TRUST, haste))
+        self._momenta = np.minimum(_MOMENTA, 1 - haste / 1.5)
         self._velocity, self._heading, self._to_mean = np.zeros((3, 1, 1))
         self._square, self._gradient_square, self._variance = _Mean(), _Mean(), _Mean()
 
     def move(self, slopes: Slopes, speeds: Floats) -> Floats:
         gradient = Measured(slopes.gradient.values / speeds, slopes.gradient.variances / speeds**2)
-        way = gradient.values
+        way, noisiness = gradient.values, self._noisiness(gradient)
         if slopes.matrix is not None:
-            raw, rate = slopes.gradient.values, self._usual_rate
-            way = speeds * direction(raw, slopes.matrix, self._regularizer, rate, speeds)
+            raw, rate, damping = slopes.gradient.values, self._usual_rate, _DAMPING * noisiness
+            way = speeds * direction(raw, slopes.matrix, self._regularizer, rate, speeds, damping)
         if self._step:
             gain = np.exp(_TRUST_RATE * (_cosine(way, self._heading) + _TOLERATED_TURN))
             self._trust = np.minimum(self._trust * gain, 1)
-        self._velocity = way + _MOMENTUM * (self._velocity - way)
-        self._heading = way + _MOMENTUM * (self._velocity - way)
+        momentum = np.interp(noisiness, (0, 1), self._momenta)
+        # Momentum that surely carries uphill is dropped (O'Donoghue and Candès's restart).
+        self._velocity = self._velocity * np.where(_cosine(way, self._velocity) < 0, noisiness, 1)
+        self._velocity = way + momentum * (self._velocity - way)
+        self._heading = way + momentum * (self._velocity - way)
 
         move = -self._rate(way, each=slopes.matrix is None) * self._heading / speeds
-        self._to_mean = (1 - self._share(gradient)) * (self._to_mean - move)
+        # Without noise, older points would only hold the mean back.
+        kept = np.minimum(1 - self._shares[self._step], noisiness)
+        self._to_mean = kept * (self._to_mean - move)
         self._step += 1
         return move + self._to_mean if self._step == len(self._strides) else move
 
@@ -73,12 +82,11 @@ class AdaptivePace:
         stride = self._trust * self._strides[self._step]
         return np.minimum(stride / np.sqrt(square + _TINY), self._highest_rate)
 
-    def _share(self, gradient: Measured) -> Floats:
-        """The newest point's, in the mean. Without noise, older points would only hold it back."""
+    def _noisiness(self, gradient: Measured) -> Floats:
+        """From 0 to 1, over the latest steps."""
         variance = self._variance.add(gradient.variances.sum(axis=1, keepdims=True))
         square = self._gradient_square.add((gradient.values**2).sum(axis=1, keepdims=True))
-        noisiness = np.minimum(variance, square) / (_NOISY * square + _TINY)
-        return np.maximum(self._shares[self._step], 1 - noisiness)
+        return variance / np.maximum(_NOISY * square + _TINY, variance)
 
 
 class _Mean:
@@ -94,4 +102,4 @@ class _Mean:
 
 def _cosine(first: Floats, second: Floats) -> Floats:
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    return (np.vecdot(first, second) / (lengths + _TINY))[:, None]
+    return ((first * second).sum(axis=1) / (lengths + _TINY))[:, None]

@@ -10,12 +10,12 @@ from qkexpr.runners.packing import JOB_SECONDS, SHOT_SECONDS
 
 _JOB_SHOTS = JOB_SECONDS / SHOT_SECONDS  # the shots that cost as much as sending a job
 _STAGES = 8  # a price needs one plan for each
-_GROWTH = 5.0
-_GROWING = (0.3, 0.7)  # the part of the run over which shots grow
+_GROWTH = 7.0
+_GROWING = (0.35, 0.83)  # the part of the run over which shots grow
 # At each fraction of the run, how far a whole run of such steps would wander on noise, in radians.
-_WANDER = {0.0: 5.0, 0.25: 4.0, 0.5: 1.7, 1.0: 0.9}
+_WANDER = {0.0: 6.0, 0.25: 2.3, 0.5: 1.7, 1.0: 0.85}
 _LONGEST_STRIDE = 0.8
-_AVERAGED = 0.75  # of the shots
+_AVERAGED = 0.82  # of the shots
 
 
 def steps_for(total: int, points: int) -> int:

@@ -92,7 +92,7 @@ def plot_paths(
             ax.plot(across[0], up[0], "o", color="white", mec="black", ms=5, zorder=3)
             ax.plot(across[-1], up[-1], "*", color=color, mec="white", mew=0.5, ms=11, zorder=3)
             label = ""
-    ax.legend(fontsize=9, framealpha=0.85, edgecolor="none")
+    ax.legend(fontsize=8, framealpha=0.7, edgecolor="none", loc="lower left", handlelength=1.2)
     return ax
 
 
