@@ -64,7 +64,7 @@ def command(
         tell("No --circuit was given, so this is the first optimiser study of Mari et al.")
         problem = problem._replace(at=[*EXAMPLE_START.values(), *problem.at[2:]])
         given = _example_settings(given) | given
-    table = minimize(*problem, **given, **run.keywords)
+    table = minimize(problem.circuit, problem.observable, problem.at, **given, **run.keywords)
     output.finish(table, run, short=None if run.dry_run else _summary(table))
 
 

@@ -105,7 +105,7 @@ class Objective:
         self._seed, self._cap = checked_options(options)
         if options.get("dry_run"):
             raise InputError("cost_and_gradient(..., dry_run=True) gives the price of one call")
-        parse_rule(rule)
+        self._rule = parse_rule(rule)
         check_choice("plan", plan, PLANS)
         self._point = resolve_point(default_point(circuit, at), problem.names, problem.places)
         self._circuit, self._observable, self._places = circuit.copy(), observable, problem.places
@@ -114,6 +114,8 @@ class Objective:
         measures = resolve_budget(shots, total_shots) is not None
         runner = resolve_backend(options.get("backend"), options.get("noise"), shots=measures)
         self._remote = runner.remote
+        # With nothing to count or store, a table would take longer than the values.
+        self._exact = None if measures or options.get("out") else problem.cost_and_gradient
         if measures and not runner.remote:  # kept, so that the circuit is transpiled once
             self._keywords |= {"backend": runner, "noise": None}
         self.names, self.start = problem.trained, self._point[problem.places]
@@ -123,6 +125,14 @@ class Objective:
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         point = self._point.copy()
         point[self._places] = resolve_point(x, self.names)
+        if self._exact is None:
+            values = self._measure(point)
+        else:
+            values = exact_values(self._exact, point[None], self._rule)[:, 0]
+        self.calls += 1
+        return float(values[0]), values[1:].copy()
+
+    def _measure(self, point: Floats) -> Floats:
         table = cost_and_gradient(self._circuit, self._observable, point, **self._next_keywords())
         seconds = table["qpu_seconds"].iat[0]
         if self._remote:
@@ -133,15 +143,13 @@ class Objective:
         if self._seed is None:
             stored = table.attrs.get("run")
             self._seed = read_manifest(Path(stored))["seed"] if stored else table.attrs["seed"]
-        self.calls += 1
         self.total_shots += int(table["total_shots"].iat[0])
         self.jobs += int(table["jobs"].iat[0])
         self.qpu_seconds += float(seconds)
-        values = table["value"].to_numpy()
-        return float(values[0]), values[1:].copy()
+        return table["value"].to_numpy()
 
     def _next_keywords(self) -> dict[str, Any]:
-        keywords = self._keywords | {"seed": self._seed}
+        keywords: dict[str, Any] = self._keywords | {"seed": self._seed}
         if self.calls:
             words = np.random.SeedSequence(self._seed, spawn_key=(2, self.calls)).generate_state(2)
             keywords["seed"] = int(words[0]) << 21 ^ int(words[1])
