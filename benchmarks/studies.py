@@ -13,6 +13,7 @@ import qkexpr as qx
 from benchmarks.timing import print_table, timed
 
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "NUMBA", "RAYON")}
+KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "268435456", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 WEIGHTY = """
 experiment = "expressibility"
 qubits = 10
@@ -36,7 +37,8 @@ def cluster():
     """The options for two single-threaded Dask workers on loopback."""
     from distributed import LocalCluster
 
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "env": ONE_THREAD}
+    os.environ.update(ONE_THREAD | KEEP_FREED_MEMORY)
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as running:
         yield ["--scheduler", running.scheduler_address]
 

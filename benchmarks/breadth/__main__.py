@@ -24,7 +24,7 @@ def public_names():
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--only", multiple=True, metavar="NAME", help="Time this function or command alone.")
 def main(parts, only):
-    """Without PARTS, all. Times are the best of a few calls, after one that is not counted."""
+    """Without PARTS, all. A function's time is the best of a few calls."""
     untimed = public_names()
     for part in parts or PARTS:
         cases = import_module(f"benchmarks.breadth.{part}").cases()

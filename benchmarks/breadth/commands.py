@@ -40,13 +40,16 @@ def python(*arguments):
 
 def case(line):
     name, _, options = line.partition(" ")
-    return Case(f"qkexpr {name}", options, partial(python, "-m", "qkexpr", *line.split()))
+    return Case(
+        f"qkexpr {name}", options, partial(python, "-m", "qkexpr", *line.split()), warm=False
+    )
 
 
 def cases():
     Path("point.csv").write_text(",".join(str(n / 7) for n in range(36)))
     for cells in 4, 4000:
         Path(f"{cells}.toml").write_text(TINY.format(seeds=cells // 4))
+    case("gradient").ours()  # compiles the kernels, if this installation has not yet
     for library in "qiskit_aer", "pennylane":
         yield Case("python", f"import {library}", partial(python, "-c", f"import {library}"))
     yield from map(case, LINES)

@@ -25,7 +25,7 @@ def tables(scale):
     landscape = qx.landscape(*given, **plane, points=round(41 * scale**0.5))
     scores = [qx.expressibility(qx.ansatz(name, 4), states=100) for name in names]
     return {
-        qx.plot_advice: [qx.advise(*given, mse=0.01 / scale)],
+        qx.plot_advice: [qx.advise(*problem(4 if scale == 1 else 8), mse=0.01)],
         qx.plot_bloch_vectors: [qx.bloch_vectors(circuit, states=2000 * scale)],
         qx.plot_comparison: [compared],
         qx.plot_costs: [history],
