@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 
 from qkexpr.errors import InputError, check_count
 from qkexpr.plots.style import COLORS, axes_or_new, new_figure
+from qkexpr.runs.files import write_atomically
 
 _SPHERE_INCHES = 3.6
 _MOST_SPHERES = 8
@@ -66,8 +68,10 @@ def save_bloch_gif(
     def turn(frame: int) -> Any:
         sphere.view_init(_ELEVATION, _AZIMUTH + 360 * frame / frames)
 
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    FuncAnimation(figure, turn, frames).save(Path(path), PillowWriter(fps=12), dpi=100)
+    with TemporaryDirectory() as scratch:  # Matplotlib writes an animation to a path only
+        draft = Path(scratch, "turn.gif")
+        FuncAnimation(figure, turn, frames).save(draft, PillowWriter(fps=12), dpi=100)
+        write_atomically(Path(path), draft.read_bytes())
     return Path(path)
 
 
