@@ -19,6 +19,8 @@ from qkexpr.runners.primitives.exchange import Compiler, Exchange, Raw, ResultEr
 from qkexpr.runners.tasks import Readings, Scores, Task
 
 MOST_MEANS = 10**7  # rows times terms, in one round
+MOST_SHOTS = 2 * 10**9
+MOST_SHOTS = 2 * 10**9  # in one round: a week of a QPU
 
 
 class _Score(NamedTuple):
@@ -46,6 +48,16 @@ class _Terms:
 class Estimated(Exchange):
     def __init__(self, packing: Packing, compiler: Compiler):
         super().__init__(packing, compiler)
+        if (shots := int(packing.needs.sum())) > MOST_SHOTS:
+            raise InputError(
+                f"an Estimator is limited to {MOST_SHOTS:,} shots at a time, and the plan has"
+                f" {shots:,}"
+            )
+        if (shots := int(packing.needs.sum())) > MOST_SHOTS:
+            raise InputError(
+                f"an Estimator is limited to {MOST_SHOTS:,} shots at a time, and the plan has"
+                f" {shots:,}; the backend 'aer' draws any number quickly"
+            )
         self._terms = [_Terms() for _ in packing.settings]
         self._scores = [
             [self._read_scores(task, settings, draw.scores) for draw in task.draws]
