@@ -31,7 +31,9 @@ def content_lines(text: str) -> list[tuple[int, str]]:
     """Numbered lines, less comments and lines with nothing but separators."""
     if text.count("\n") > MAX_LINES or sum(map(text.count, ",;\t")) > MAX_CELLS:
         raise InputError(f"text is limited to {MAX_LINES:,} lines and {MAX_CELLS:,} values")
-    lines = (_COMMENT.sub("", line) for line in text.split("\n"))
+    lines = text.split("\n")
+    if any(mark in text for mark in ("#", "//", "```")):
+        lines = [_COMMENT.sub("", line) for line in lines]
     return [
         (number, line)
         for number, line in enumerate(lines, 1)

@@ -201,10 +201,12 @@ def _from_table(rows: list[Row], names: Sequence[str]) -> Points:
     def column(place: int) -> list[float]:
         values = []
         for line, cells in body:
-            with located(f"line {line}"):
+            try:
                 if not place < len(cells) <= width:
                     raise InputError(f"expected {width} values, got {len(cells)}")
                 values.append(numbers.real(cells[place]))
+            except InputError as error:  # `located` would double the time of a large table
+                raise InputError(f"line {line}: {error}") from None
         return values
 
     headings = [heading(cell) for cell in header]
