@@ -58,26 +58,35 @@ class Problem(NamedTuple):
 
 
 def random_problems(numbers: Iterable[int], seed: int) -> Iterator[Problem]:
-    """Every second one is on a fake device. In each five, one is QAOA and one is H2."""
+    """One whose gradient is zero everywhere has no error to compare, and is drawn again."""
     for number in numbers:
-        rng = np.random.default_rng([seed, number])
-        noisy = number % 2
-        qubits = 3 if noisy else int(rng.integers(3, 6))
-        if number % 5 == 4:
-            ring = [("ZZ", [qubit, (qubit + 1) % qubits], 1) for qubit in range(qubits)]
-            observable = SparsePauliOp.from_sparse_list(ring, qubits)
-            circuit = qaoa_ansatz(observable, 2)
-            circuit.name = "qaoa"
-        elif number % 5 == 2:
-            observable, circuit = qx.hamiltonian("h2"), qx.ansatz(str(rng.choice(NAMES)), 4)
-            circuit.name += ", H2"
-        else:
-            labels = ["".join(row) for row in rng.choice(list("IIXYZZ"), (8, qubits))]
-            labels = ["I" * (qubits - 2) + "ZZ", *labels[: rng.integers(8)]]
-            observable = SparsePauliOp(labels, rng.normal(size=len(labels)))
-            circuit = qx.ansatz(str(rng.choice(NAMES)), qubits, 1 if noisy else rng.integers(1, 3))
-        backend = f"aer:{rng.choice(DEVICES)}" if noisy else "statevector"
-        yield Problem(circuit, observable, resolve_backend(backend, None, shots=True), rng)
+        rng, slope = np.random.default_rng([seed, number]), 0.0
+        while slope < 1e-9:
+            problem = random_problem(number, rng)
+            anywhere = np.sqrt(np.arange(1, problem.circuit.num_parameters + 1))
+            slope = qx.derivatives(*problem[:2], anywhere)["value"].abs().max()
+        yield problem
+
+
+def random_problem(number: int, rng: np.random.Generator) -> Problem:
+    """Every second one is on a fake device. In each five, one is QAOA and one is H2."""
+    noisy = number % 2
+    qubits = 3 if noisy else int(rng.integers(3, 6))
+    if number % 5 == 4:
+        ring = [("ZZ", [qubit, (qubit + 1) % qubits], 1) for qubit in range(qubits)]
+        observable = SparsePauliOp.from_sparse_list(ring, qubits)
+        circuit = qaoa_ansatz(observable, 2)
+        circuit.name = "qaoa"
+    elif number % 5 == 2:
+        observable, circuit = qx.hamiltonian("h2"), qx.ansatz(str(rng.choice(NAMES)), 4)
+        circuit.name += ", H2"
+    else:
+        labels = ["".join(row) for row in rng.choice(list("IIXYZZ"), (8, qubits))]
+        labels = ["I" * (qubits - 2) + "ZZ", *labels[: rng.integers(8)]]
+        observable = SparsePauliOp(labels, rng.normal(size=len(labels)))
+        circuit = qx.ansatz(str(rng.choice(NAMES)), qubits, 1 if noisy else rng.integers(1, 3))
+    backend = f"aer:{rng.choice(DEVICES)}" if noisy else "statevector"
+    return Problem(circuit, observable, resolve_backend(backend, None, shots=True), rng)
 
 
 def sweep(problem: Problem, shots: int, final: int) -> list[tuple[str, str]]:
