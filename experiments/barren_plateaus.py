@@ -9,12 +9,15 @@ from experiments.common import COUNT, COUNTS, Experiment, experiment, new_figure
 
 
 @experiment("barren_plateaus")
-@click.option("--circuit", default="complex-entangled", show_default=True)
+@click.option("--circuit", default="complex-block", show_default=True)
 @click.option("--qubits", type=COUNTS, default="2..10", show_default=True)
-@click.option("--layers", type=COUNTS, default="1,2,4,8,40", show_default=True)
+@click.option("--layers", type=COUNTS, default="1,2,4,8,30", show_default=True)
 @click.option("--points", type=COUNT, default=100, show_default=True)
 def main(lab: Experiment, circuit: str, qubits: list[int], layers: list[int], points: int) -> None:
-    """Gradient variance of ZZ against width and depth. No shots: --backend only routes."""
+    """Gradient variance of ZZ against width and depth. No shots: --backend only routes.
+
+    The default is a brick wall, in which ZZ stays local until the circuit is deep.
+    """
     sizes = {"qubits": qubits, "layers": layers, "points": points, "states": 5 * points}
     table = qx.compare(circuit, skip="metric", **sizes, **lab.run("compare"))
     table = table.sort_values(["layers", "qubits"])
