@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
-from qiskit import qpy
+from qiskit import QuantumCircuit, qpy
 
 from qkexpr.errors import InputError, QkexprError, RunPending
 from qkexpr.runs.files import remove_partial_files, write_atomically
@@ -140,11 +140,21 @@ def _point_to(path: Path, error: BaseException) -> None:
 def _create(path: Path, request: Request, entries: Mapping[str, Any]) -> RunFolder:
     if request.circuits:
         content = io.BytesIO()
-        qpy.dump(request.circuits, content)
+        qpy.dump(list(map(_storable, request.circuits)), content)
         write_atomically(path / CIRCUITS, content.getvalue())
     folder = RunFolder(path, {"format": FORMAT, "complete": False, "started": _now()})
     folder.update(**entries, versions=versions(), request=request.to_json())
     return folder
+
+
+def _storable(circuit: QuantumCircuit) -> QuantumCircuit:
+    """QPY takes only JSON as metadata; a user's other objects play no part in a run."""
+    copy = circuit.copy()
+    copy.metadata = {}
+    for name, value in circuit.metadata.items():
+        with suppress(TypeError, ValueError):
+            copy.metadata |= plain({name: value})
+    return copy
 
 
 def _check_is_ours(path: Path) -> None:

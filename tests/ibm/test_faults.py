@@ -28,7 +28,7 @@ def tags(ibm):
     ("reply", "stored"),
     [
         *((reply, stored) for reply in (502, 429, DROP) for stored in (False, True)),
-        *((reply, True) for reply in (503, (200, "<html>"), (200, {}))),
+        *((reply, True) for reply in (503, (200, "<html>"), (200, {}), (200, "null"))),
         (401, False),
     ],
 )
@@ -73,7 +73,14 @@ def test_a_submission_that_keeps_failing_ends_in_a_message(ibm, reply):
 
 @pytest.mark.parametrize(
     ("request_line", "reply"),
-    [("GET /jobs", 429), ("GET /jobs", (200, "<html>")), (RESULTS, DROP), (RESULTS, 502)],
+    [
+        ("GET /jobs", 429),
+        ("GET /jobs", (200, "<html>")),
+        ("GET /jobs", (200, {"jobs": None})),
+        ("GET /jobs/.*/metrics", (200, "null")),
+        (RESULTS, DROP),
+        (RESULTS, 502),
+    ],
 )
 def test_reading_is_tried_again(ibm, request_line, reply):
     ibm.fail(request_line, reply, times=3)

@@ -76,6 +76,8 @@ def test_mitigation_is_priced_recorded_and_resumed(ibm, backend, asked, growth):
 def test_wrong_options_are_refused(ibm):
     with pytest.raises(InputError, match=r"twirling\.enable_gate"):
         gradient(runtime_options={"twirling": {"enable_gate": True}})
+    with pytest.raises(InputError, match=r"rep_delay of 0 to 0\.0005 seconds"):
+        gradient(runtime_options={"execution": {"rep_delay": 0.001}})
     with pytest.raises(InputError, match="environment cannot be set"):
         gradient(runtime_options={"environment": {"private": True}})
     with pytest.raises(InputError, match="override the plan's shots"):

@@ -32,6 +32,7 @@ _TIMEOUT = (10.0, 120.0)  # to connect, and of silence
 _PAGE, _MOST_PAGES = 50, 20
 _STATUSES = {"completed": ledger.DONE, "cancelled - ran too long": ledger.OUT_OF_TIME}
 _OUT_OF_TIME_CODE = 1305
+_MALFORMED = (LookupError, TypeError, AttributeError)  # from an answer of an unexpected shape
 BAD_REQUEST, UNAUTHORIZED, NOT_FOUND, CONFLICT, TOO_MANY = 400, 401, 404, 409, 429
 
 
@@ -120,34 +121,38 @@ class Connection:
         found: dict[str, Entry] = {}
         for _ in range(_MOST_PAGES):
             query = {"limit": _PAGE, "skip": len(found), "job_tags": [tag], "descending": False}
-            page = self._ask("list jobs", self._client.jobs_get, **query)
-            if "jobs" not in page:
-                raise ServiceError("IBM's service did not list jobs: its answer holds no list")
+            entries, count = self._ask("list jobs", self._page, tag, query)
             known = len(found)
-            found |= {job["id"]: self._entry(job, tag) for job in page["jobs"]}
-            if len(found) in (known, page.get("count")):
+            found |= {entry.id: entry for entry in entries}
+            if len(found) in (known, count):
                 break
         return list(found.values())
+
+    def _page(self, tag: str, query: dict[str, Any]) -> tuple[list[Entry], int | None]:
+        page = self._client.jobs_get(**query)
+        return [self._entry(job, tag) for job in page["jobs"]], page.get("count")
 
     def look(self, entry: Entry) -> Entry:
         """The job as it is now."""
         try:
-            job = self._ask(f"report on job {entry.id}", self._client.job_get, entry.id, True)
+            return self._ask(
+                f"report on job {entry.id}",
+                lambda: self._entry(self._client.job_get(entry.id, True), entry.tag),
+            )
         except ServiceError as error:
             if error.code != NOT_FOUND:
                 raise
             return entry._replace(status="not found")
-        return self._entry(job, entry.tag)
 
     def billed(self, entry: Entry) -> Entry:
         with self.once(f"bill job {entry.id}"):
             metrics = self._client.job_metadata(entry.id)
-        usage = metrics.get("usage") or {}
-        pending = usage.get("status", "pending") == "pending"
-        return entry._replace(
-            billed_seconds=None if pending else usage.get("qpu_charge_time_seconds"),
-            started=(metrics.get("timestamps") or {}).get("running"),
-        )
+            usage = metrics.get("usage") or {}
+            pending = usage.get("status", "pending") == "pending"
+            return entry._replace(
+                billed_seconds=None if pending else usage.get("qpu_charge_time_seconds"),
+                started=(metrics.get("timestamps") or {}).get("running"),
+            )
 
     def cancel(self, entry: Entry) -> Entry:
         try:
@@ -160,8 +165,14 @@ class Connection:
 
     def result(self, entry: Entry) -> Any:
         """Of a job that is done; None if the service has none."""
-        what = f"give the result of job {entry.id}"
-        return self._ask(what, lambda: self._service.job(entry.id).result(timeout=0))
+
+        def fetch() -> Any:
+            try:
+                return self._service.job(entry.id).result(timeout=0)
+            except _MALFORMED as error:  # asking again would not mend it
+                raise ValueError from error
+
+        return self._ask(f"give the result of job {entry.id}", fetch)
 
     @contextmanager
     def once(self, what: str) -> Iterator[None]:
@@ -179,13 +190,16 @@ class Connection:
                 session.auth = copy.deepcopy(session.auth)  # the copy fetches a new access token
                 said = "it does not accept the account's token, which may have expired"
             raise ServiceError(f"IBM's service did not {what}: {said}", code) from None
+        except _MALFORMED as error:
+            said = f"its answer has an unexpected form ({type(error).__name__})"
+            raise ServiceError(f"IBM's service did not {what}: {said}") from None
 
-    def _ask(self, what: str, request: Callable[..., T], *args: Any, **options: Any) -> T:
+    def _ask(self, what: str, request: Callable[..., T], *args: Any) -> T:
         pauses = iter(_PAUSES)
         while True:
             try:
                 with self.once(what):
-                    return request(*args, **options)
+                    return request(*args)
             except ServiceError as error:
                 pause = next(pauses, None)
                 if not error.passing or pause is None or (error.code == UNAUTHORIZED and pause > 2):

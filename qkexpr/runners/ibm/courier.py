@@ -81,6 +81,9 @@ class Courier:
         for task in packing.tasks:
             if not (np.isfinite(task.origins).all() and np.isfinite(task.offsets).all()):
                 raise InputError("a gate's angle is NaN or infinite")
+        low, high = getattr(backend, "rep_delay_range", (0.0, np.inf))
+        if (delay := self._options.execution.rep_delay) is not None and not low <= delay <= high:
+            raise InputError(f"{backend.name} takes a rep_delay of {low:g} to {high:g} seconds")
         for setting in {pub.setting for job in self.jobs for pub in job.pubs}:
             _validate(self._exchange.compiler(setting)[0], backend)
         self._valid = True
@@ -110,10 +113,7 @@ class Courier:
         primitive = Estimator if self._estimator else Sampler
         mode = self._batch or self._site.live_backend
         with self._site.connection.once("take a job"):
-            try:
-                return self._exchange.submit(primitive(mode, options), job).job_id()
-            except KeyError:
-                raise ServiceError("IBM's service did not take a job: it gave no id") from None
+            return self._exchange.submit(primitive(mode, options), job).job_id()
 
     def read(self, order: Order, result: Any) -> Raw:
         job = self.jobs[order.place]
