@@ -142,6 +142,8 @@ def checked_options(options: RunOptions) -> tuple[int | None, float | None]:
     seed, cap = options.get("seed"), options.get("max_qpu_seconds")
     if cap is not None and not (isinstance(cap, Real) and 0 < float(cap) < inf):
         raise InputError(f"max_qpu_seconds must be a positive number, got {cap!r}")
+    if not isinstance(out := options.get("out"), str | PathLike | bool | None):
+        raise InputError(f"out must be a folder's path, got {out!r}")
     if not isinstance(options.get("runtime_options") or {}, Mapping):
         raise InputError("runtime_options must map the primitive's option names to values")
     return None if seed is None else check_count("seed", seed, 0, 2**63 - 1), cap

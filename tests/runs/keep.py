@@ -8,6 +8,7 @@ ibmq_manila, as qiskit-ibm-runtime ships it under the Apache License 2.0.
 import json
 import sys
 from contextlib import chdir, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -55,10 +56,11 @@ def write_unfinished(out):
 
 
 def main(folder):
-    writers = {kind: lambda out, call=call: call(out=out, seed=1) for kind, call in CALLS.items()}
+    writers = {kind: partial(call, seed=1) for kind, call in CALLS.items()}
+    writers["minimize"] = partial(writers["minimize"], learning_rate=0.2)  # defaults may improve
     for name, write in (writers | {"run_study": write_study, UNFINISHED: write_unfinished}).items():
         if not (folder / name).exists():
-            write(folder / name)
+            write(out=folder / name)
     for lock in folder.rglob("*.lock"):
         lock.unlink()
 

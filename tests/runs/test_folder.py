@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
@@ -50,7 +51,11 @@ def test_another_request_is_refused_with_the_difference(change):
 
 def test_a_users_own_files_are_never_overwritten():
     Path("results.csv").write_text("mine")
-    for out, reason in [(".", "not a run folder"), ("results.csv", "is a file")]:
+    for out, reason in [
+        (".", "not a run folder"),
+        ("results.csv", "is a file"),
+        (5, "folder's path"),
+    ]:
         with pytest.raises(InputError, match=reason):
             gradient(out=out)
     assert contents(".") == {Path("results.csv"): b"mine"}
@@ -130,6 +135,13 @@ def test_the_manifest_is_strict_json_without_machine_paths(tmp_path):
     manifest = json.loads(text, parse_constant=pytest.fail)
     assert {"format", "request", "seed", "versions", "layout", "calibration"} <= manifest.keys()
     assert not any(str(tmp_path).encode() in content for content in contents("run").values())
+
+
+def test_a_circuit_may_carry_metadata_that_is_not_json():
+    circuit, mine = qx.ansatz("ry", 1), {"mine": object(), "sizes": np.arange(2)}
+    circuit.metadata = mine
+    qx.derivatives(circuit, "Z", [0.3], shots=10, out="run")
+    assert qx.load_run("run").circuit.metadata == {"sizes": [0, 1]} and len(circuit.metadata) == 2
 
 
 def test_text_stays_text_in_a_spreadsheet():

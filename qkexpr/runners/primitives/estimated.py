@@ -19,7 +19,6 @@ from qkexpr.runners.primitives.exchange import Compiler, Exchange, Raw, ResultEr
 from qkexpr.runners.tasks import Readings, Scores, Task
 
 MOST_MEANS = 10**7  # rows times terms, in one round
-MOST_SHOTS = 2 * 10**9
 MOST_SHOTS = 2 * 10**9  # in one round: a week of a QPU
 
 
@@ -52,11 +51,6 @@ class Estimated(Exchange):
             raise InputError(
                 f"an Estimator is limited to {MOST_SHOTS:,} shots at a time, and the plan has"
                 f" {shots:,}"
-            )
-        if (shots := int(packing.needs.sum())) > MOST_SHOTS:
-            raise InputError(
-                f"an Estimator is limited to {MOST_SHOTS:,} shots at a time, and the plan has"
-                f" {shots:,}; the backend 'aer' draws any number quickly"
             )
         self._terms = [_Terms() for _ in packing.settings]
         self._scores = [

@@ -27,7 +27,8 @@ class Sampled(Exchange):
         if shape[0] * shape[1] > MOST_BYTES:
             raise InputError(
                 f"a Sampler is limited to {MOST_BYTES // shape[1]:,} shots of this width at a time,"
-                f" and the plan has {shape[0]:,}; the backend 'aer' draws any number quickly"
+                f" and the plan has {shape[0]:,}; give fewer shots or repeats, or use the backend"
+                " 'aer' on a circuit narrow enough to simulate, where any number is quick"
             )
         self._bits = np.zeros(shape, np.uint8)  # the first measured qubit is bit 0 of byte 0
 

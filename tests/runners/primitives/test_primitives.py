@@ -229,3 +229,9 @@ def test_an_unknown_sampler_gets_its_backends_gates():
 def test_too_many_shots_are_refused_at_once():
     with pytest.raises(InputError, match="limited to"):
         runner_on("aer-sampler").run([one_qubit_task([1.0], 10**9, 1000)], ticket())
+
+
+@pytest.mark.parametrize("backend", ["aer-sampler", "aer-estimator"])
+def test_more_shots_than_could_ever_run_are_refused(backend):
+    with pytest.raises(InputError, match="limited to 2,000,000,000 shots"):
+        runner_on(backend).run([one_qubit_task([0.3], 10**12)], ticket())
