@@ -46,7 +46,11 @@ class Descent:
         self.history = History(problem, settings.method, starts, settings.steps)
         self._plans = probe.plans(starts[0], bool(settings.budget and settings.budget.total))
         self._spending = self._choose_spending(len(starts))
-        self._pace = self._choose_pace()
+        self._pace, self._opening = self._choose_pace(), probe
+        if settings.learning_rate is None and "newton" not in settings.method:
+            self._opening = Probe(
+                problem, settings.method, settings.rule, settings.plan, True, True
+            )
 
     def rounds(self) -> Generator[Round, Results, None]:
         history, run = self.history, self._run
@@ -74,7 +78,7 @@ class Descent:
             return FixedPace(settings.learning_rate, settings.regularizer)
         rising = isinstance(self._spending, AdaptiveSpending)
         weights = shot_weights(settings.steps) if rising else np.ones(settings.steps)
-        return AdaptivePace(weights, settings.regularizer, settings.method, self._problem.scale)
+        return AdaptivePace(weights, settings.regularizer, settings.method, self._problem)
 
     def _choose_spending(self, runs: int) -> Spending | None:
         budget, steps = self._settings.budget, self._settings.steps
@@ -89,10 +93,11 @@ class Descent:
         self, step: int
     ) -> Generator[Round, Results, tuple[Slopes, tuple[Ints | int, int, Ints | int]]]:
         """The estimates, and the shots, jobs and circuits that they took."""
-        points = self.history.points
+        points, probe = self.history.points, self._probe if step else self._opening
         if self._spending is None:
-            return self._probe.exact(points), (0, 0, sum(len(plan.rows) for plan in self._plans))
-        batch = self._probe.prepare(points, self._spending.groups(), self._rng)
+            plans = self._plans if probe is self._probe else probe.plans(points[0], False)
+            return probe.exact(points), (0, 0, sum(len(plan.rows) for plan in plans))
+        batch = probe.prepare(points, self._spending.groups(), self._rng)
         tasks = batch.tasks
         forecast = [] if step else self._forecast(self._spending)
         results = (yield Round(tasks, forecast)) if tasks else iter(())

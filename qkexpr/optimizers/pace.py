@@ -6,12 +6,16 @@ from qkexpr.arrays import Floats
 from qkexpr.optimizers import schedule
 from qkexpr.optimizers.matrices import Regularizer, direction
 from qkexpr.optimizers.probe import Measured, Slopes
+from qkexpr.optimizers.problem import Problem
 
 # Chosen together with the numbers in `schedule`.
 _MOMENTA = (0.9, 0.4)  # without noise, and in it
 _MEMORY = 0.85  # of mean squares
 _POOLING = 0.06  # of all parameters' mean square, added to each one's own
-_FIRST_TRUST, _TRUST_RATE, _TOLERATED_TURN = 0.2, 0.4, 0.35
+_FIRST_TRUST, _GOOD_REACH = 0.2, 0.2
+_GOOD_DEPTHS = (0.6, 1.1)  # in the observable's size: where a start begins to count as good
+_ADAPTING = 0.4
+_TOLERATED_TURN, _STEADY_COURSE = 0.35, 0.1  # cosines, below and above zero
 _NOISY = 0.4  # a gradient's variance over its square, from which it counts as all noise
 _DAMPING = 0.3  # of a matrix, which would otherwise turn noise into long steps where it is flat
 _SHORT_RUN = 8  # steps; such a run has no time to build up trust or momentum
@@ -33,20 +37,23 @@ class FixedPace:
 class AdaptivePace:
     """Nesterov's momentum, in steps whose lengths are set in radians and so need no tuning.
 
-    Each run's trust, at most 1, shortens the scheduled stride while its steps overshoot. The last
-    step goes to a mean of the later points, which cancels much of their noise.
+    Two factors of at most 1 shorten each run's scheduled stride: its trust, while steps overshoot,
+    and its reach, after a good start and until steps hold a steady course. The last step goes to a
+    mean of the later points, which cancels much of their noise.
     """
 
-    def __init__(self, shot_weights: Floats, regularizer: Regularizer, method: str, scale: float):
-        """`scale` is the size of the observable."""
-        self._regularizer, self._step = regularizer, 0
+    def __init__(
+        self, shot_weights: Floats, regularizer: Regularizer, method: str, problem: Problem
+    ):
+        self._regularizer, self._problem, self._step = regularizer, problem, 0
         self._strides = schedule.strides(len(shot_weights))
         self._shares = schedule.mean_shares(shot_weights)
         # A Hessian's own step needs no lengthening. A metric knows nothing of the cost's units.
         self._highest_rate = 1.0 if "newton" in method else np.inf
-        self._usual_rate = np.array(0.25 / scale if method == "qng" else 1.0)
+        self._usual_rate = np.array(0.25 / problem.scale if method == "qng" else 1.0)
         haste = min(_SHORT_RUN / len(shot_weights), 1)
         self._trust = np.array(max(_FIRST_TRUST, haste))
+        self._reach = self._least_reach = np.ones(1)
         self._momenta = np.minimum(_MOMENTA, 1 - haste / 1.5)
         self._velocity, self._heading, self._to_mean = np.zeros((3, 1, 1))
         self._square, self._gradient_square, self._variance = _Mean(), _Mean(), _Mean()
@@ -58,8 +65,9 @@ class AdaptivePace:
             raw, rate, damping = slopes.gradient.values, self._usual_rate, _DAMPING * noisiness
             way = speeds * direction(raw, slopes.matrix, self._regularizer, rate, speeds, damping)
         if self._step:
-            gain = np.exp(_TRUST_RATE * (_cosine(way, self._heading) + _TOLERATED_TURN))
-            self._trust = np.minimum(self._trust * gain, 1)
+            self._adapt(_cosine(way, self._heading))
+        elif slopes.cost is not None:
+            self._reach = self._least_reach = self._reach_from(slopes.cost)
         momentum = np.interp(noisiness, (0, 1), self._momenta)
         # Momentum that surely carries uphill is dropped (O'Donoghue and Candès's restart).
         self._velocity = self._velocity * np.where(_cosine(way, self._velocity) < 0, noisiness, 1)
@@ -73,13 +81,24 @@ class AdaptivePace:
         self._step += 1
         return move + self._to_mean if self._step == len(self._strides) else move
 
+    def _reach_from(self, start: Measured) -> Floats:
+        """A random state's cost is near the observable's constant. A start far below is good."""
+        depth = self._problem.observable.constant - start.values - np.sqrt(start.variances)
+        return np.interp(depth / self._problem.scale, _GOOD_DEPTHS, (1, _GOOD_REACH))[:, None]
+
+    def _adapt(self, cosine: Floats) -> None:
+        """By how far the new way agrees with the last step."""
+        self._trust = np.minimum(self._trust * np.exp(_ADAPTING * (cosine + _TOLERATED_TURN)), 1)
+        reach = self._reach * np.exp(_ADAPTING * (cosine - _STEADY_COURSE))
+        self._reach = reach.clip(self._least_reach, 1)
+
     def _rate(self, way: Floats, each: bool) -> Floats:
         """For `each` parameter, or one for all where that would undo a matrix's work."""
         own = self._square.add(way**2)
         square = own.mean(axis=1, keepdims=True)
         if each:
             square = (own + _POOLING * square) / (1 + _POOLING)
-        stride = self._trust * self._strides[self._step]
+        stride = self._trust * self._reach * self._strides[self._step]
         return np.minimum(stride / np.sqrt(square + _TINY), self._highest_rate)
 
     def _noisiness(self, gradient: Measured) -> Floats:

@@ -50,8 +50,24 @@ class _StepTarget(Target):
         return super().multiplicity * np.where(self.orders == 1, 4 * size, 1)
 
 
+class _OpeningTarget(Target):
+    """Spends about a third of a total budget on the cost, to judge the start by."""
+
+    @cached_property
+    def multiplicity(self) -> Ints:
+        return np.where(self.orders == 0, 1 + len(self.entries) ** 2 // 4, 1)
+
+
 class Probe:
-    def __init__(self, problem: Problem, method: str, rule: Rule, plan: str, with_cost: bool):
+    def __init__(
+        self,
+        problem: Problem,
+        method: str,
+        rule: Rule,
+        plan: str,
+        with_cost: bool,
+        opening: bool = False,
+    ):
         lowered, places = problem.lowered, problem.places
         self._size, self._diagonal = len(places), method == "diagonal-newton"
         self._shape = None if method == "gd" else (self._size,) * (1 if self._diagonal else 2)
@@ -64,7 +80,7 @@ class Probe:
         hessian = () if method == "qng" else second
         self.has_cost = with_cost or bool(hessian) or rule.family == "forward"
         entries = (*[()] * self.has_cost, *[(place,) for place in places], *hessian)
-        kind = _StepTarget if hessian else Target
+        kind = _StepTarget if hessian else _OpeningTarget if opening else Target
         targets = [kind(lowered, problem.observable, entries, reuse=True)]
         if method == "qng":
             check_unitary(lowered.template)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from qkexpr.errors import InputError, check_choice
 from qkexpr.plots.style import COLORS, axes_or_new, new_figure, plain
@@ -48,6 +49,7 @@ def plot_costs(
         if len(costs) > 1:
             ax.fill_between(spent, low, high, color=color, alpha=0.18, linewidth=0)
     ax.set(xlabel=_SPENT[x], ylabel=_COSTS[y] + ("" if minimum is None else " above the minimum"))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     if minimum is not None:
         ax.set_yscale("log")
     ax.legend(frameon=False, fontsize=9)

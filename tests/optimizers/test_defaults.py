@@ -87,3 +87,14 @@ def test_a_step_is_one_job_on_a_device(method, total):
 def test_jobs_take_about_as_long_as_a_million_shots():
     price = qx.minimize(CIRCUIT, OBSERVABLE, total_shots=10**6, dry_run=True).iloc[0]
     assert 2 * price["jobs"] == pytest.approx(price["qpu_seconds"] / 2, rel=0.1)
+
+
+def test_a_good_start_is_polished_and_not_lost():
+    circuit, chain = qx.ansatz("real-amplitudes", 4, 2), qx.hamiltonian("heisenberg", 4)
+    found = qx.minimize(circuit, chain, runs=5, seed=1)
+    best = found.loc[found["exact_cost"].idxmin()]
+    start = best.filter(like="at.").to_numpy(float)
+    table = qx.minimize(circuit, chain, start, total_shots=20_000, runs=30, **QUICK)
+    moved = table.filter(like="at.").to_numpy() - start
+    assert np.sqrt((moved**2).mean()) < 0.15
+    assert ends(table).median() < best["exact_cost"] + 0.05

@@ -41,7 +41,7 @@ def test_every_shot_and_job_is_counted_and_priced(method, budget, measure_cost, 
     assert (last["jobs"] == len(rounds)).all() and len(rounds) == 6 + measure_cost
     assert (last["total_shots"] <= budget.get("total_shots", np.inf)).all()
     assert (last["total_shots"] >= 0.9 * budget.get("total_shots", 0)).all()
-    measured = 7 if measure_cost else 6 * ("newton" in method)
+    measured = 7 if measure_cost else 6 if "newton" in method else 1
     assert table["cost"].count() == 3 * measured
 
     price = qx.minimize(*PROBLEM, backend="statevector", dry_run=True, **request).iloc[0]
