@@ -32,6 +32,11 @@ class Allocation:
         self._shots = self._cell_shots[plan.scores.cells]
 
     @property
+    def lots(self) -> int:
+        """How many shot counts `draw` holds for each origin and repeat."""
+        return len(self._cell_shots) if self._pools else 0
+
+    @property
     def blank_draw(self) -> Draw:
         """Enough to predict with: the shots are rounded, where `draw` would draw lots."""
         return Draw(self._scores, self._cell_shots.round().astype(np.int64)[:, None, None])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qkexpr.arrays import Floats, Ints
+from qkexpr.errors import InputError
 from qkexpr.estimators.allocation import Allocation
 from qkexpr.estimators.plans import Plan
 from qkexpr.estimators.rules import SHIFT, Rule
@@ -14,6 +15,8 @@ from qkexpr.estimators.shots import Budget
 from qkexpr.estimators.shrinkage import shrinkage
 from qkexpr.estimators.targets import Target
 from qkexpr.runners.tasks import Draw, Readings, Task
+
+MOST_READINGS = 20_000_000  # held together
 
 
 class Estimates(NamedTuple):
@@ -73,6 +76,11 @@ class Estimator:
         parts = []
         for batch in self.target.batches(points):
             allocation = self.allocate(batch[0], budget, coarse)
+            if (readings := len(points) * len(allocation.plan.scores.cells)) > MOST_READINGS:
+                raise InputError(
+                    f"{len(points):,} points need {readings:,} readings at once; the limit is"
+                    f" {MOST_READINGS:,}. Give fewer points in each call"
+                )
             draws = [allocation.draw(rng, len(batch))]
             parts.append((allocation, self.target.task(allocation.plan, batch, draws, True)))
         return Pending(self, parts)

@@ -17,14 +17,13 @@ from qkexpr.estimators.rules import parse_rule
 from qkexpr.estimators.shots import Budget, resolve_budget
 from qkexpr.estimators.study_tables import StudyTable
 from qkexpr.estimators.sweep import Sweep, Trial
-from qkexpr.estimators.tensors import METRIC, Tensor, resolve_tensor
+from qkexpr.estimators.tensors import METRIC, Tensor, check_rows, resolve_tensor
 from qkexpr.estimators.tuning import Forecaster
 from qkexpr.runners.driver import Run, RunOptions, Steps, conduct
 from qkexpr.runners.tasks import Round
 from qkexpr.runs.request import Request
 
 MOST_ESTIMATES = 20_000_000  # entries times repeats, which are held together
-MOST_ROWS = 20_000_000
 
 
 def error_study(
@@ -103,9 +102,7 @@ class _Study:
             )
         each = {"total": 1, "entry": len(self.tensor.entry_of)}
         rows = each.get(self.by, each["entry"] * self.repeats)
-        rows *= len(self.rules) * len(self.plans) * len(self.budgets)
-        if rows > MOST_ROWS:
-            raise InputError(f"the table would have {rows:,} rows; the limit is {MOST_ROWS:,}")
+        check_rows(rows * len(self.rules) * len(self.plans) * len(self.budgets))
 
     def run(self, run: Run) -> Steps:
         target, points = self.tensor.target, self.tensor.points

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qkexpr.arrays import Floats
+from qkexpr.errors import InputError
 from qkexpr.estimators.allocation import Allocation
 from qkexpr.estimators.estimator import Estimator, apply_rule, next_readings
 from qkexpr.estimators.plans import Plan
@@ -19,6 +20,8 @@ from qkexpr.estimators.tuning import MomentsOf, Prediction, predict_task
 from qkexpr.runners.tasks import Readings, Task
 
 _MOST_READINGS = 8_000_000  # in one task; more repeats than that go to further tasks
+MOST_DRAWN = 10**10  # readings in a whole sweep
+MOST_LOTS = 100_000_000  # shot counts drawn by lot, which are all held until they have run
 
 
 class Trial(NamedTuple):
@@ -59,16 +62,21 @@ class Sweep:
     ):
         self._target, self._trials, self._repeats = target, trials, repeats
         self._batches: list[tuple[list[Allocation], list[list[tuple[int, float]]], list[Task]]] = []
-        for sample in _samples(target, point, trials):
-            plan, budgets = sample.plan, list(sample.readers)
+        samples = _samples(target, point, trials)
+        drawn = repeats * sum(len(each.readers) * len(each.plan.scores.cells) for each in samples)
+        _check("readings", drawn, MOST_DRAWN)
+        allotted = [[Allocation(s.plan, budget, coarse) for budget in s.readers] for s in samples]
+        lots = repeats * sum(each.lots for allocations in allotted for each in allocations)
+        _check("lots, for budgets below one shot a setting", lots, MOST_LOTS)
+        for sample, every_allocation in zip(samples, allotted, strict=True):
+            plan, every_reader = sample.plan, list(sample.readers.values())
             size = max(len(plan.scores.cells), len(target.entries))
             together = max(1, _MOST_READINGS // (size * repeats))
             most = max(1, _MOST_READINGS // size)
             counts = [min(most, repeats - done) for done in range(0, repeats, most)]
-            for start in range(0, len(budgets), together):
-                chosen = budgets[start : start + together]
-                allocations = [Allocation(plan, budget, coarse) for budget in chosen]
-                readers = [sample.readers[budget] for budget in chosen]
+            for start in range(0, len(every_reader), together):
+                chosen = slice(start, start + together)
+                allocations, readers = every_allocation[chosen], every_reader[chosen]
                 squares = any(trials[place].rule.shrunk for own in readers for place, _ in own)
                 draws = ([each.draw(rng, 1, count) for each in allocations] for count in counts)
                 tasks = [target.task(plan, point[None], own, squares) for own in draws]
@@ -114,6 +122,14 @@ class Sweep:
             return None, None
         factors = factor * self._target.factors(rule)
         return prediction.means[draw, :, 0] * factors, prediction.variances[draw, :, 0] * factors**2
+
+
+def _check(what: str, count: int, most: int) -> None:
+    if count > most:
+        raise InputError(
+            f"the study would draw {count:,} {what}; the limit is {most:,}. Use fewer repeats or"
+            " budgets"
+        )
 
 
 def _samples(target: Target, point: Floats, trials: Sequence[Trial]) -> list[_Sample]:

@@ -87,8 +87,13 @@ class Target:
         if rule.geometry == SHIFT and adjoint.suits(self):
             return adjoint.derivatives(self, points)
         stencil = self.stencil(points[0], rule)
-        means = self._means(stencil.offsets, self.lowered.angles(points))
-        return None if means is None else stencil.by_point() @ means + stencil.constant[:, None]
+        parts, size = [], max(1, _CHUNK // max(len(stencil.offsets), 1))
+        for start in range(0, len(points), size):
+            means = self._means(stencil.offsets, self.lowered.angles(points[start : start + size]))
+            if means is None:
+                return None
+            parts.append(stencil.by_point() @ means)
+        return np.hstack(parts) + stencil.constant[:, None]
 
     def _means(self, offsets: Floats, origins: Floats) -> Floats | None:
         """(offsets, origins)."""

@@ -19,6 +19,7 @@ from qkexpr.estimators.metric import Metric
 from qkexpr.estimators.targets import Target
 
 MOST_ORDER = 8
+MOST_ROWS = 20_000_000
 METRIC = "metric"
 
 
@@ -79,6 +80,7 @@ def resolve_tensor(
     else:
         cells = [(place,) * axes for place in places]
         distinct = tuple(sorted(cells))
+    check_rows(len(points) * len(cells))
     number = {entry: place for place, entry in enumerate(distinct)}
     entry_of = np.array([number[tuple(sorted(cell))] for cell in cells])
 
@@ -97,6 +99,11 @@ def resolve_tensor(
 def default_point(circuit: QuantumCircuit, at: Values | None) -> Values | None:
     """`at`, or else the angles that `load_circuit(free_angles=True)` found in the file."""
     return (circuit.metadata or {}).get("at") if at is None else at
+
+
+def check_rows(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"the table would have {rows:,} rows; the limit is {MOST_ROWS:,}")
 
 
 def _check_table(parameters: int, axes: int) -> None:

@@ -15,7 +15,7 @@ from qkexpr.estimators.shots import Budget
 from qkexpr.runners.moments import ideal_moments
 from qkexpr.runners.tasks import Moments, Task
 
-_STEP_RATIO = 1.25  # between the steps that are tried; a spline refines the best
+_STEP_RATIO = 1.25  # between the steps that are tried; a polynomial refines the best
 _MOST_STEPS = 70
 
 MomentsOf = Callable[[Task], list[Moments] | None]
@@ -93,8 +93,6 @@ class Forecaster:
         return np.divide(overlap, power, out=np.ones(len(budgets)), where=power > 0)
 
     def _best_steps(self, budgets: Sequence[Budget]) -> Floats:
-        from scipy.interpolate import CubicSpline
-
         steps, errors = [], []
         for step in self._largest_step() / _STEP_RATIO ** np.arange(_MOST_STEPS):
             try:
@@ -111,14 +109,7 @@ class Forecaster:
                 break
         if len(steps) < 2:
             raise InputError("no step of a finite difference keeps every gate angle real here")
-        logs = np.log(steps[::-1])
-        curves = CubicSpline(logs, np.log(np.maximum(errors[::-1], 1e-300)))
-        # Only next to the best step tried: elsewhere a spline may overshoot.
-        around = logs[::-1][np.argmin(errors, axis=0)]
-        near = np.clip(
-            around + np.log(_STEP_RATIO) * np.linspace(-1, 1, 401)[:, None], *logs[[0, -1]]
-        )
-        return np.exp([own[curves(own)[:, k].argmin()] for k, own in enumerate(near.T)])
+        return np.exp([_lowest(np.log(steps), curve) for curve in np.transpose(errors)])
 
     def _largest_step(self) -> float:
         """Half a turn of the slowest parameter's fastest gate."""
@@ -127,3 +118,13 @@ class Forecaster:
         slopes = (target.lowered.angles.derivative(self.points[0], [place]) for place in places)
         speeds = [speed for slope in slopes if (speed := abs(slope).max(initial=0)) > 1e-3]
         return np.pi / min(speeds, default=1.0)
+
+
+def _lowest(logs: Floats, curve: Floats) -> float:
+    """Where the curve is least, between the neighbours of its least point."""
+    best = int(curve.argmin())
+    near = slice(max(best - 3, 0), best + 4)
+    moves = logs[near] - logs[best]
+    fit = np.polyfit(moves, curve[near], len(moves) - 1)
+    tried = np.clip(np.log(_STEP_RATIO) * np.linspace(-1, 1, 401), moves.min(), moves.max())
+    return logs[best] + tried[np.polyval(fit, tried).argmin()]
