@@ -36,14 +36,17 @@ COMMANDS = [
     "run study.toml --workers 1",
 ]
 WITHOUT_SHOTS = {"barren_plateaus"}
-ADAPTIVE = set()
+ADAPTIVE = {"ground_states", "natural_gradient", "optimizer_studies"}
 # Each other script's smallest size.
 SCRIPTS = {
     "expressibility_noise": "--pairs 60 --shots 100 --device-shots 100",
     "fidelity_tests": "--pairs 20 --shots 200",
+    "ground_states": "--runs 10 --total-shots 3000 --hamiltonians h2",
     "hessian_errors": "--repeats 20 --shots 10,100 --steps 2",
     "mse_vs_shots": "--repeats 20 --shots 10,100",
     "mse_vs_step": "--repeats 30 --steps 2",
+    "natural_gradient": "--runs 10 --steps 2 --shots 200",
+    "optimizer_studies": "--runs 10 --steps 2 --shots 100",
     "paddle_tutorial": "--states 60 --shots 100 --frames 2",
     "plans": "--repeats 20 --total-shots 1000 --hamiltonians h2",
     "rule_crossover": "--repeats 20 --total-shots 100",
@@ -89,8 +92,13 @@ def readings(monkeypatch):
             for draw, read, moments in zip(task.draws, draws, twin.moments(task), strict=True):
                 shots = task.shots(draw)[draw.scores.cells].sum(axis=2)
                 variance = shots * (moments.squares - moments.means**2)
-                normal = variance > 20 * moments.squares  # enough shots, and no rare outcome
                 off = read.sums.sum(axis=2) - shots * moments.means
+                enough = 20 * moments.squares  # of variance, for a sum to be nearly normal
+                if not (variance > enough).any():  # few shots: pool one score of every cell
+                    _, firsts = np.unique(draw.scores.cells, return_index=True)
+                    off, variance = (part[firsts].sum(keepdims=True) for part in (off, variance))
+                    enough = enough.max()
+                normal = variance > enough
                 scores.extend(off[normal] / np.sqrt(variance[normal]))
         return iter(results)
 
