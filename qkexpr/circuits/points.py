@@ -67,7 +67,7 @@ def resolve_points(
             f"at has {values.shape[-1]} values but the circuit has {len(names)} parameters:"
             f" {name_list(names)}. Several points are a table, with a row for each"
         )
-    if not (usable := abs(values) <= LARGEST_VALUE).all():
+    if not (usable := (values >= -LARGEST_VALUE) & (values <= LARGEST_VALUE)).all():
         place = tuple(np.argwhere(~usable)[0])
         raise InputError(
             f"the value of {names[place[-1]]!r} is {values[place]}; it must be finite, and at most"
