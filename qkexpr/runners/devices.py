@@ -3,13 +3,15 @@
 import re
 from copy import copy
 from functools import cache, cached_property, lru_cache
+from math import lcm
 from typing import TYPE_CHECKING, Any
 
 from qiskit import QuantumCircuit, transpile
-from qiskit.circuit import Gate, Instruction
+from qiskit.circuit import Delay, Gate, Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2
 from qiskit.transpiler import Target, TranspilerError
+from qiskit.utils import apply_prefix
 
 from qkexpr.circuits.template import Template
 from qkexpr.errors import InputError, check_choice
@@ -76,6 +78,8 @@ class Device:
 
     def _place(self, template: Template, layout: tuple[int, ...] | None) -> Placement:
         circuit, width = template.to_circuit(), template.qubits
+        if self.target is not None and self.target.dt:
+            _align_delays(circuit, self.target)
         # The barrier keeps a last RZ, which matters in other bases, and its parameter.
         circuit.measure_all()
         try:
@@ -164,6 +168,16 @@ def _place_on_snapshot(
     backend: BackendV2, template: Template, layout: tuple[int, ...] | None
 ) -> Placement:
     return Device(backend)._place(template, layout)
+
+
+def _align_delays(circuit: QuantumCircuit, target: Target) -> None:
+    """A device's clock starts gates and readouts only at whole multiples of its tick."""
+    grid = lcm(target.pulse_alignment, target.acquire_alignment)
+    for place, one in enumerate(circuit.data):
+        if one.name == "delay":
+            (length,), unit = one.params, one.operation.unit
+            ticks = length if unit == "dt" else apply_prefix(length, unit) / target.dt
+            circuit.data[place] = one.replace(operation=Delay(grid * round(ticks / grid)))
 
 
 def fake_device(name: str, noise: "NoiseModel | None" = None) -> Device:

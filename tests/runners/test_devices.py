@@ -84,3 +84,12 @@ def test_fractional_gates_are_never_used():
     backend = GenericBackendV2(3, ["rz", "sx", "x", "cz", "rzz", "rx"], seed=1)
     template = random_template(np.random.default_rng(3), names=["rzz", "rx"])
     assert not Device(backend).place(template).gates & {"rzz", "rx"}
+
+
+@pytest.mark.parametrize(("length", "unit"), [(1000, "ns"), (4500, "dt")])
+def test_a_delay_is_rounded_to_the_devices_clock(length, unit):
+    """Manila ticks every 2/9 ns, and reads out at multiples of 16 ticks."""
+    circuit = ansatz("ry", 1)
+    circuit.delay(length, 0, unit)
+    placed = fake_device("manila").place(lower(circuit).template)
+    assert [one.params for one in placed.circuit.get_instructions("delay")] == [[4496]]
