@@ -61,6 +61,8 @@ TUNING = {
     "h3-ion": (_h3_ion, "real-amplitudes", 1),
     "h3-ion-hf": (_h3_ion, "sim10", 2),
     "ising-5-weak": (lambda: chain(5, ZZ=-1, X=-0.6), "real-entangled", 3),
+    "ising-5": (lambda: chain(5, ZZ=-1, X=-0.9), "efficient-su2", 2),
+    "ising-7": (lambda: chain(7, ZZ=-1, X=-1.15), "real-amplitudes", 2),
     "xy-4": (lambda: chain(4, XX=1, YY=0.5, Z=0.4), "efficient-su2", 3),
     "xxz-5": (lambda: chain(5, XX=1, YY=1, ZZ=0.5, Z=0.3), "real-amplitudes", 2),
     "tilted-7": (lambda: chain(7, ZZ=1, X=1.4, Z=0.5), "efficient-su2", 1),

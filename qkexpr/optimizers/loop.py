@@ -15,7 +15,6 @@ from qkexpr.optimizers.matrices import Regularizer
 from qkexpr.optimizers.pace import AdaptivePace, FixedPace
 from qkexpr.optimizers.probe import Measured, Probe, Slopes, circuits_of
 from qkexpr.optimizers.problem import Problem
-from qkexpr.optimizers.schedule import shot_weights
 from qkexpr.optimizers.spending import AdaptiveSpending, FixedSpending, Spending
 from qkexpr.runners.driver import Results, Run
 from qkexpr.runners.tasks import Round, Task
@@ -76,9 +75,10 @@ class Descent:
         settings = self._settings
         if settings.learning_rate is not None:
             return FixedPace(settings.learning_rate, settings.regularizer)
-        rising = isinstance(self._spending, AdaptiveSpending)
-        weights = shot_weights(settings.steps) if rising else np.ones(settings.steps)
-        return AdaptivePace(weights, settings.regularizer, settings.method, self._problem)
+        budgeted = isinstance(self._spending, AdaptiveSpending)
+        return AdaptivePace(
+            self._problem, settings.method, settings.regularizer, settings.steps, budgeted
+        )
 
     def _choose_spending(self, runs: int) -> Spending | None:
         budget, steps = self._settings.budget, self._settings.steps

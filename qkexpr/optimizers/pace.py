@@ -43,15 +43,19 @@ class AdaptivePace:
     """
 
     def __init__(
-        self, shot_weights: Floats, regularizer: Regularizer, method: str, problem: Problem
+        self, problem: Problem, method: str, regularizer: Regularizer, steps: int, budgeted: bool
     ):
+        """`budgeted` says that the run has `total_shots`, and so follows the schedule's shots."""
         self._regularizer, self._problem, self._step = regularizer, problem, 0
-        self._strides = schedule.strides(len(shot_weights))
-        self._shares = schedule.mean_shares(shot_weights)
+        self._calm, self._bold = schedule.strides(steps, False), schedule.strides(steps, budgeted)
+        weights = schedule.shot_weights(steps) if budgeted else np.ones(steps)
+        self._shares = schedule.mean_shares(weights)
+        # Overshooting shakes a run off plateaus where a large budget's noise is too weak to.
+        self._exploring = budgeted * (steps // 2 - _SHORT_RUN)
         # A Hessian's own step needs no lengthening. A metric knows nothing of the cost's units.
         self._highest_rate = 1.0 if "newton" in method else np.inf
         self._usual_rate = np.array(0.25 / problem.scale if method == "qng" else 1.0)
-        haste = min(_SHORT_RUN / len(shot_weights), 1)
+        haste = min(_SHORT_RUN / steps, 1)
         self._trust = np.array(max(_FIRST_TRUST, haste))
         self._reach = self._least_reach = np.ones(1)
         self._momenta = np.minimum(_MOMENTA, 1 - haste / 1.5)
@@ -79,7 +83,7 @@ class AdaptivePace:
         kept = np.minimum(1 - self._shares[self._step], noisiness)
         self._to_mean = kept * (self._to_mean - move)
         self._step += 1
-        return move + self._to_mean if self._step == len(self._strides) else move
+        return move + self._to_mean if self._step == len(self._calm) else move
 
     def _reach_from(self, start: Measured) -> Floats:
         """A random state's cost is near the observable's constant. A start far below is good."""
@@ -88,7 +92,8 @@ class AdaptivePace:
 
     def _adapt(self, cosine: Floats) -> None:
         """By how far the new way agrees with the last step."""
-        self._trust = np.minimum(self._trust * np.exp(_ADAPTING * (cosine + _TOLERATED_TURN)), 1)
+        tolerated = 1 if self._step < self._exploring else _TOLERATED_TURN
+        self._trust = np.minimum(self._trust * np.exp(_ADAPTING * (cosine + tolerated)), 1)
         reach = self._reach * np.exp(_ADAPTING * (cosine - _STEADY_COURSE))
         self._reach = reach.clip(self._least_reach, 1)
 
@@ -98,7 +103,8 @@ class AdaptivePace:
         square = own.mean(axis=1, keepdims=True)
         if each:
             square = (own + _POOLING * square) / (1 + _POOLING)
-        stride = self._trust * self._reach * self._strides[self._step]
+        strides = self._calm[self._step], self._bold[self._step]
+        stride = self._trust * self._reach * np.interp(self._least_reach, (_GOOD_REACH, 1), strides)
         return np.minimum(stride / np.sqrt(square + _TINY), self._highest_rate)
 
     def _noisiness(self, gradient: Measured) -> Floats:

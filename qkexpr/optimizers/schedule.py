@@ -10,10 +10,11 @@ from qkexpr.runners.packing import JOB_SECONDS, SHOT_SECONDS
 
 _JOB_SHOTS = JOB_SECONDS / SHOT_SECONDS  # the shots that cost as much as sending a job
 _STAGES = 8  # a price needs one plan for each
-_GROWTH = 7.0
+_GROWTH = 10.0
 _GROWING = (0.35, 0.83)  # the part of the run over which shots grow
 # At each fraction of the run, how far a whole run of such steps would wander on noise, in radians.
-_WANDER = {0.0: 6.0, 0.25: 2.3, 0.5: 1.7, 1.0: 0.85}
+_FRACTIONS = (0, 0.25, 0.5, 1)
+_CALM, _EXPLORING = (6, 2.3, 1.7, 0.85), (6, 7, 3.5, 0.85)
 _LONGEST_STRIDE = 0.8
 _AVERAGED = 0.82  # of the shots
 
@@ -31,9 +32,9 @@ def shot_weights(steps: int) -> Floats:
     return _GROWTH ** (np.round(np.interp(_progress(steps), _GROWING, [0, _STAGES])) / _STAGES)
 
 
-def strides(steps: int) -> Floats:
+def strides(steps: int, exploring: bool) -> Floats:
     """The most that each step moves a typical angle, in radians."""
-    wander = np.interp(_progress(steps), list(_WANDER), np.log(list(_WANDER.values())))
+    wander = np.interp(_progress(steps), _FRACTIONS, np.log(_EXPLORING if exploring else _CALM))
     return np.minimum(np.exp(wander) / steps**0.5, _LONGEST_STRIDE)
 
 

@@ -96,5 +96,5 @@ def test_a_good_start_is_polished_and_not_lost():
     start = best.filter(like="at.").to_numpy(float)
     table = qx.minimize(circuit, chain, start, total_shots=20_000, runs=30, **QUICK)
     moved = table.filter(like="at.").to_numpy() - start
-    assert np.sqrt((moved**2).mean()) < 0.15
+    assert np.sqrt((moved**2).mean()) < 0.25  # a random start's steps would carry it a radian
     assert ends(table).median() < best["exact_cost"] + 0.05
