@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 import loky
-from loky.process_executor import TerminatedWorkerError
+from loky.process_executor import BrokenProcessPool
 
 from qkexpr.errors import InputError, QkexprError, QkexprWarning
 from qkexpr.studies.sweeps.batches import follow, run_batch, versions
@@ -59,14 +59,14 @@ class LocalWorkers(Pool):
         worker = self._idle.pop() if self._idle else self._start()
         try:
             future = worker.submit(run_batch, cells, versions())
-        except TerminatedWorkerError:  # while it was idle
+        except BrokenProcessPool:  # while it was idle
             return self.submit(cells)
         self._busy[future] = worker
         return future
 
     def collect(self, future: Future) -> list[Outcome] | None:
         worker = self._busy.pop(future)
-        if isinstance(future.exception(), TerminatedWorkerError):
+        if isinstance(future.exception(), BrokenProcessPool):
             return None
         self._idle.append(worker)
         return future.result()
@@ -78,9 +78,15 @@ class LocalWorkers(Pool):
         self._lifeline.close()
 
     def _start(self) -> loky.ProcessPoolExecutor:
-        return loky.ProcessPoolExecutor(
+        worker = loky.ProcessPoolExecutor(
             1, initializer=follow, initargs=(self._lifeline,), env=_ONE_THREAD
         )
+        answers = worker._result_queue._writer
+        worker.submit(int)  # starts the process
+        # While our copy of its end is open, the rest of a message that a death cut short is
+        # awaited for ever.
+        answers.close()
+        return worker
 
 
 class DaskCluster(Pool):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import qkexpr as qx
+from qkexpr.studies.sweeps import pools
 from qkexpr.studies.sweeps.batches import run_batch
 from qkexpr.studies.sweeps.cells import Outcome
 from qkexpr.studies.sweeps.dispatch import outcomes_of
@@ -158,6 +159,19 @@ def test_a_cluster_without_workers_is_not_waited_for_in_silence(study, started):
     address = started(*GUARDED, "scheduler", stderr=subprocess.DEVNULL).stdout.readline().strip()
     command = started(*GUARDED, "qkexpr", "run", study.path, "--out", "out", "--scheduler", address)
     assert "no workers yet" in command.stderr.readline()
+
+
+def test_a_worker_that_dies_while_it_sends_its_results_is_not_waited_for(monkeypatch):
+    def die_in_mid_message(cells, versions):
+        from multiprocessing.connection import Connection
+
+        Connection._send = lambda self, data: os._exit(os.write(self.fileno(), data[:6]))
+
+    monkeypatch.setattr(pools, "run_batch", die_in_mid_message)
+    pool = pools.LocalWorkers(1)
+    future = pool.submit([])
+    assert future.exception(timeout=120) and pool.collect(future) is None
+    pool.close()
 
 
 def test_a_worker_with_other_versions_is_refused():
