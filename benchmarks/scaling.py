@@ -16,7 +16,7 @@ import numpy as np
 from qiskit.quantum_info import SparsePauliOp, random_pauli_list
 
 import qkexpr as qx
-from benchmarks.timing import best_time, print_table, timed
+from benchmarks.timing import print_table, timed
 from qkexpr.cli import main as command_line
 
 HUGE = 10**11
@@ -150,7 +150,8 @@ def peak_mb():
 
 def growth(name):
     job, size, needed = GROWTH[name]
-    seconds, usual_mb = best_time(lambda: job(size), seconds=0.1), peak_mb()
+    job(size // 2)  # loads the code, but leaves no compiled circuit or plan for the timed sizes
+    seconds, usual_mb = timed(lambda: job(size))[0], peak_mb()
     tenfold = timed(lambda: job(10 * size))[0]
     row = {"usual": size, "s": seconds, "s at 10x": tenfold}
     return row | {
