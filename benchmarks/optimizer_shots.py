@@ -76,7 +76,7 @@ def saving(name, total, error):
 
 @click.command()
 @click.option("--tuning", is_flag=True, help="Use the problems that the defaults were chosen on.")
-@click.option("--store", type=Path, default="runs/optimizer-peers", show_default=True)
+@click.option("--store", type=Path, default="qkexpr-runs/peers", show_default=True)
 def main(tuning, store):
     rows = []
     for name in TUNING if tuning else TEST:

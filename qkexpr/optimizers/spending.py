@@ -21,6 +21,7 @@ from qkexpr.runners.ladders import ROWS_PER_SAMPLE
 _PLANNED, _FEWEST, _MOST = 4, 2, 8
 _NOISE_TO_SIGNAL = 0.25  # a gradient with less variance than this over its square needs no more
 _MEMORY = 0.7
+_LAST_COST = 20  # the cost at the last point is the one that gets quoted, so it has 1/20 of a run
 
 # Each estimator's budget, and how many steps in a row are planned so.
 Stage = tuple[Sequence[Budget], int]
@@ -67,7 +68,7 @@ class AdaptiveSpending:
         if total < least:
             raise InputError(f"{steps} steps need total_shots of at least {least}, got {total}")
         self._parts = len(plans)
-        self.cost_budget = Budget(max(total // (4 * (steps + 1)), 1) * with_cost, total=True)
+        self.cost_budget = Budget(max(total // _LAST_COST, 1) * with_cost, total=True)
         self._portions = _portions(total - self.cost_budget.count, steps, _cells(plans))
         sizes = np.array([size for size, _ in self._portions])
         self._later = np.cumsum(sizes[::-1])[::-1] - sizes  # one portion of each later step

@@ -28,6 +28,6 @@ def test_natural_gradient_saves_steps_and_costs_shots(summary_of):
 
 
 def test_a_device_raises_the_measured_energy_more_than_it_misleads(summary_of):
-    line = "--hamiltonians ising --runs 2 --total-shots 2e4 --backend aer:manila"
+    line = "--hamiltonians ising --runs 7 --total-shots 4e4 --backend aer:manila"
     ideal, noisy = summary_of("ground_states", line).itertuples()
     assert ideal.error < 0.2 and noisy.error < 0.2 < noisy.measured_error - noisy.error
