@@ -26,9 +26,7 @@ def plot_mse_vs_shots(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     ax, totals = axes_or_new(ax), _totals(table)
     _draw(ax, totals, "budget", _varying(totals, "plan", "backend", always="rule"))
-    is_total = "shots" in totals and totals["shots"].isna().all()
-    ax.set_xlabel("Total shots for one estimate" if is_total else "Shots per expectation value, N")
-    ax.set_xscale("log")
+    _label_budgets(ax, totals)
     return ax
 
 
@@ -61,7 +59,31 @@ def figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
         shown = budgets[np.linspace(0, len(budgets) - 1, 3).astype(int)]
         drawn["mse_vs_step"], ax = new_figure()
         plot_mse_vs_step(totals[swept & totals["budget"].isin(shown)], ax)
+    tuned = totals[totals["rule"].str.contains(":best")]
+    if tuned["budget"].nunique() > 1:
+        drawn["best_step"], ax = new_figure()
+        _plot_tuned(tuned, ax)
     return drawn
+
+
+def _plot_tuned(totals: pd.DataFrame, ax: Axes) -> None:
+    """The step or λ that each `:best` rule chose."""
+    curves = totals.groupby(_varying(totals, "plan", always="rule"), sort=False)
+    for (key, curve), color, marker in zip(curves, cycle(COLORS[1:]), cycle(MARKERS[1:])):
+        curve = curve.sort_values("budget")
+        column, symbol = ("scale", "λ") if "scaled" in curve["rule"].iloc[0] else ("step", "h")
+        label = plain(f"{symbol} of {', '.join(key)}")
+        ax.plot(curve["budget"], curve[column], color=color, marker=marker, label=label)
+    _label_budgets(ax, totals)
+    ax.set_ylim(bottom=0)
+    ax.set_ylabel("Best step h (radians) or factor λ")
+    ax.legend(frameon=False, fontsize=8)
+
+
+def _label_budgets(ax: Axes, totals: pd.DataFrame) -> None:
+    is_total = "shots" in totals and totals["shots"].isna().all()
+    ax.set_xlabel("Total shots for one estimate" if is_total else "Shots per expectation value, N")
+    ax.set_xscale("log")
 
 
 def _totals(table: pd.DataFrame) -> pd.DataFrame:

@@ -36,7 +36,8 @@ def table_of(tmp_path, monkeypatch, capsys):
 def test_the_published_example(table_of, tmp_path):
     shift = table_of("").query("rule == 'shift'")
     np.testing.assert_allclose(shift["predicted_mse"] * shift["shots"], 2.028, rtol=1e-3)
-    assert (tmp_path / "run/figures/mse_vs_shots.png").exists()
+    drawn = {path.name for path in (tmp_path / "run/figures").iterdir()}
+    assert drawn == {"mse_vs_shots.png", "best_step.png"}
 
 
 def test_steps_by_entry_on_a_file(table_of, tmp_path):
