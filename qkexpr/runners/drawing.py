@@ -8,9 +8,15 @@ import numpy as np
 
 from qkexpr.arrays import Floats, Ints
 from qkexpr.circuits.template import Template
+from qkexpr.exact.threads import share_rows
 from qkexpr.runners.base import Runner, Ticket
 from qkexpr.runners.outcomes import Outcomes, Piece, Simulation, bit_masks
 from qkexpr.runners.tasks import Moments, Readings, Scores, Task
+
+# Work is counted in single shots, which take a few nanoseconds each.
+_SHARED_WORK = 1_000_000  # in a piece, from which threads share it
+_PART_WORK = 250_000
+_SHOT_CYCLES = 10
 
 
 class DrawingRunner(Runner):
@@ -81,27 +87,66 @@ def average(task: Task, pieces: Iterable[Piece]) -> list[Moments]:
     return [moments[id(draw.scores)] for draw in task.draws]
 
 
-def _draw(task: Task, pieces: Iterable[Piece], ticket: Ticket, number: int) -> list[Readings]:
-    from qkexpr.runners.sampling import draw_scores
+class _Order(NamedTuple):
+    """One draw, and where its results go."""
 
+    terms: _Terms
+    shots: Ints
+    sums: Floats
+    squares: Floats
+
+
+def _draw(task: Task, pieces: Iterable[Piece], ticket: Ticket, number: int) -> list[Readings]:
     rng = np.random.default_rng(ticket.seeds(number))
     terms, unwanted = _distinct_terms(task), np.zeros((0, 0, 0))
-    readings, shots = [], []
+    readings, orders = [], []
     for draw in task.draws:
         shape = (len(draw.scores.cells), len(task.origins), draw.repeats)
-        shots.append(np.empty((len(task.rows), *draw.shots.shape[1:]), np.int64))
-        shots[-1][:] = draw.shots
+        shots = np.empty((len(task.rows), *draw.shots.shape[1:]), np.int64)
+        shots[:] = draw.shots
         copies = shape[1] * shape[2] // max(1, draw.shots.shape[1] * draw.shots.shape[2])
         squares = np.zeros(shape) if task.squares else None
-        readings.append(Readings(np.zeros(shape), squares, int(shots[-1].sum()) * copies))
+        readings.append(Readings(np.zeros(shape), squares, int(shots.sum()) * copies))
+        wanted = unwanted if squares is None else squares
+        orders.append(_Order(terms[id(draw.scores)], shots, readings[-1].sums, wanted))
 
     total, whole = sum(read.total_shots for read in readings), len(task.rows) * len(task.origins)
     done = reported = 0
     for piece in pieces:
-        for draw, counts, read in zip(task.draws, shots, readings, strict=True):
-            wanted = unwanted if read.squares is None else read.squares
-            draw_scores(rng, *piece, *terms[id(draw.scores)], counts, read.sums, wanted)
+        _draw_piece(piece, orders, rng)
         done += len(piece.measured) * len(piece.probabilities)
         ticket.advance(total * done // whole - reported)
         reported = total * done // whole
     return readings
+
+
+def _draw_piece(piece: Piece, orders: Sequence[_Order], rng: np.random.Generator) -> None:
+    """Parts and their streams depend on the work alone, so the threads' number changes nothing."""
+    from qkexpr.runners.sampling import SHOTS_PER_BINOMIAL, draw_scores
+
+    def draw(part: Piece, order: _Order, stream: np.random.Generator) -> None:
+        draw_scores(stream, *part, *order.terms, order.shots, order.sums, order.squares)
+
+    most = SHOTS_PER_BINOMIAL * np.diff(piece.starts)
+    works = [
+        int(np.minimum(order.shots[piece.cells, 0, 0], most).sum())
+        * (len(piece.probabilities) * order.sums.shape[2])
+        for order in orders
+    ]
+    if sum(works) < _SHARED_WORK:
+        for order in orders:
+            draw(piece, order, rng)
+        return
+    parts = [
+        (part, order)
+        for order, work in zip(orders, works, strict=True)
+        for part in piece.split(work // _PART_WORK)
+    ]
+    streams = rng.spawn(len(parts))
+
+    def worker(chunks: Iterator[slice], _: int) -> None:
+        for chunk in chunks:
+            for (part, order), stream in zip(parts[chunk], streams[chunk], strict=True):
+                draw(part, order, stream)
+
+    share_rows(worker, len(parts), _SHOT_CYCLES * sum(works) / len(parts))

@@ -27,6 +27,14 @@ class Piece(NamedTuple):
     starts: Ints  # (cells + 1,)
     measured: Ints  # (cells,): a bit for each measured qubit
 
+    def split(self, count: int) -> Iterator["Piece"]:
+        """Into about `count` runs of cells, which share this piece's probabilities."""
+        size = -(-len(self.cells) // max(count, 1))
+        for first in range(0, len(self.cells), size):
+            own = slice(first, first + size)
+            starts = self.starts[first : first + size + 1]
+            yield self._replace(cells=self.cells[own], starts=starts, measured=self.measured[own])
+
 
 class Simulation(Protocol):
     def pieces(self, task: Task) -> Iterator[Piece]:

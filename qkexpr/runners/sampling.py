@@ -10,7 +10,7 @@ import numpy as np
 from qkexpr.arrays import Floats, Ints
 from qkexpr.exact.jit import kernel
 
-_SHOTS_PER_BINOMIAL = 16  # single shots that take as long as one binomial draw
+SHOTS_PER_BINOMIAL = 16  # single shots that take as long as one binomial draw
 _FINE_GUIDE = 4096
 _LARGEST_TABLE = 2**24
 _LEVELS = 2.0**42  # scores that agree to one part in this many differ by rounding only
@@ -81,7 +81,7 @@ def draw_scores(
                 if distinct == 2:  # the commonest case, spared the cost of a call
                     counts[0] = rng.binomial(count, running[0] / total)
                     counts[1], hits[0], hits[1], found = count - counts[0], 0, 1, 2
-                elif count >= _SHOTS_PER_BINOMIAL * (distinct - 1):
+                elif count >= SHOTS_PER_BINOMIAL * (distinct - 1):
                     found = _by_binomials(rng, running, distinct, count, counts, hits)
                 else:
                     if guides == 0:

@@ -19,6 +19,7 @@ from tests.runners.oracles import (
     runner,
     true_moments,
 )
+from tests.runners.small_tasks import one_qubit_task
 
 
 def counting_task(template, angles, shots, repeats, origins=1):
@@ -126,3 +127,14 @@ def test_remembered_distributions_never_serve_another_task():
     for change in changes:
         changed = replace(task, **change)
         assert np.allclose(shared.moments(changed)[0], true_moments(changed))
+
+
+def test_threads_draw_independent_shots_and_their_number_changes_nothing(monkeypatch):
+    task, repeats = one_qubit_task([np.pi / 2] * 12, 100, 20_000), 20_000
+    sums = []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        ((readings,),) = run([task])
+        sums.append(readings.sums.reshape(-1, repeats))
+    assert (sums[0] == sums[1]).all()
+    assert abs(np.cov(sums[0]) / 100 - np.eye(12)).max() < 4.5 * np.sqrt(2 / repeats)
