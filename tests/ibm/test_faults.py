@@ -246,3 +246,26 @@ def test_the_guard_refuses_other_hosts():
     with guard.loopback_only(), pytest.raises(RuntimeError, match="may reach"):
         guard.audit("socket.getaddrinfo", ("elsewhere.invalid", 443))  # nothing is looked up
     assert guard.refusals.pop() == ("socket.getaddrinfo", "elsewhere.invalid")
+
+
+def test_a_series_cut_after_its_first_job_sends_none_twice(ibm, monkeypatch):
+    """5000 pairs at 4000 shots are two jobs of the largest size."""
+    ibm.allowance, circuit = 10_000, qx.ansatz("ry", 1)
+    request = {"pairs": 5000, "shots": 4000, "backend": "ibm", "max_qpu_seconds": 8000, "seed": 1}
+    send = Courier.send
+
+    def send_only_one(*arguments, **keywords):
+        if ibm.jobs:
+            raise KeyboardInterrupt
+        return send(*arguments, **keywords)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Courier, "send", send_only_one)
+        qx.fidelities(circuit, **request)
+    assert len(ibm.jobs) == 1
+    table = qx.fidelities(circuit, **request)
+    assert [job.shots for job in ibm.jobs.values()] == [10_000_000] * 2
+    twin = qx.fidelities(circuit, pairs=5000, shots=4000, backend="aer:manila", seed=1)
+    variance = table["stderr"] ** 2 + twin["stderr"] ** 2
+    squares = (table["fidelity"] - twin["fidelity"]) ** 2 / variance
+    assert abs(squares.mean() - 1) < 4.5 * (2 / 5000) ** 0.5
