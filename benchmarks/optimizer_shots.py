@@ -52,20 +52,21 @@ def stored_peer(store, name, peer, total):
 
 
 @cache
-def our_run(name, total):
+def our_run(name, total, seed):
     """The median error, and the jobs."""
     problem = case(name)
-    request = {"total_shots": total, "backend": "statevector", "seed": total, "progress": False}
+    request = {"total_shots": total, "backend": "statevector", "progress": False}
+    request["seed"] = total + seed
     table = qx.minimize(problem.circuit, problem.observable, problem.starts, **request)
     last = table.groupby("run").tail(1)
     return np.median(problem.errors(last.filter(like="at.").to_numpy())), last["jobs"].max()
 
 
-def saving(name, total, error):
+def saving(name, total, error, seed):
     """`total` over the budget from which our median stays below `error`; NaN if it never does."""
     above = None
     for share in _LADDER[::-1]:
-        ours = our_run(name, int(share * total))[0]
+        ours = our_run(name, int(share * total), seed)[0]
         if ours > error:
             if above is None:
                 return np.nan
@@ -77,14 +78,15 @@ def saving(name, total, error):
 @click.command()
 @click.option("--tuning", is_flag=True, help="Use the problems that the defaults were chosen on.")
 @click.option("--store", type=Path, default="qkexpr-runs/peers", show_default=True)
-def main(tuning, store):
+@click.option("--seed", default=0, help="Of our own shots.")
+def main(tuning, store, seed):
     rows = []
     for name in TUNING if tuning else TEST:
         for total in BUDGETS:
             errors = {peer: stored_peer(store, name, peer, total)["error"] for peer in PEERS}
-            ours, jobs = our_run(name, total)
+            ours, jobs = our_run(name, total, seed)
             row = {"problem": name, "shots": total, **errors, "qkexpr": ours, "jobs": jobs}
-            rows.append(row | {"saving": saving(name, total, min(errors.values()))})
+            rows.append(row | {"saving": saving(name, total, min(errors.values()), seed)})
     table = pd.DataFrame(rows)
     print_table(table, f"Median energy error over {STARTS} starts")
     print(f"Geometric mean of the savings: {geometric_mean(table['saving']):.2f}")
