@@ -10,6 +10,7 @@ from qiskit_aer import AerSimulator
 
 import qkexpr as qx
 from benchmarks import derivative_peers, state_peers
+from benchmarks.breadth.peers import Qulacs
 from benchmarks.optimizer_peers import shifted
 from benchmarks.optimizer_problems import grouped
 from benchmarks.timing import best_time, print_table
@@ -62,16 +63,7 @@ def tensorcircuit(circuit, observable, starts):
 
 
 def qulacs(circuit, observable, starts):
-    from qulacs import QuantumState
-
-    bound, state = state_peers.qulacs_binder(circuit), QuantumState(circuit.num_qubits)
-
-    def state_at(row):
-        state.set_zero_state()
-        bound(row).update_quantum_state(state)
-        return state.get_vector()
-
-    return _batched_step(lambda rows: np.array(list(map(state_at, rows))), observable, starts)
+    return _batched_step(Qulacs(circuit).states, observable, starts)
 
 
 def ours(backend, circuit, observable, starts):

@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 _CHUNK = 4_000_000  # angles held at once
 _ROUND_OFF = 1e-15
+_UNSHIFTED = csr_array([[1.0]])  # the weight of the one point that a gradient needs
 
 
 def suits(target: "Target") -> bool:
     """A backward pass costs a few runs of the circuit, so a bare diagonal gains nothing."""
     template, angles = target.lowered
-    stems = {entry[:-1] for entry in target.entries}
     return (
-        len(target.entries) > 2 * len(stems)
+        len(target.entries) > 2 * len(target.stems)
         and len(target.observable.weights) > 0
         and template.qubits <= exact.MAX_QUBITS
         and not (template.has_reset or angles.nonlinear)
@@ -32,14 +32,14 @@ def suits(target: "Target") -> bool:
 def derivatives(target: "Target", points: Floats) -> Floats:
     """(entries, points)."""
     (template, angles), observable = target.lowered, target.observable
-    stems: dict[tuple[int, ...], int] = {}
-    stem_of = np.array([stems.setdefault(entry[:-1], len(stems)) for entry in target.entries])
+    stems = target.stems
+    stem_of = np.array([stems[entry[:-1]] for entry in target.entries])
     last = np.array([entry[-1] if entry else -1 for entry in target.entries])
     if list(stems) == [()]:
-        offsets, weights = np.zeros((1, template.columns)), csr_array([[1.0]])
+        offsets, weights = np.zeros((1, template.columns)), _UNSHIFTED
     else:
         stencil = replace(target, entries=tuple(stems)).stencil(points[0], SHIFT)
-        offsets, weights = stencil.offsets, stencil.by_point()
+        offsets, weights = stencil.offsets, stencil.by_point
 
     parts, size = [], max(1, _CHUNK // max(offsets.size, 1))
     for start in range(0, len(points), size):

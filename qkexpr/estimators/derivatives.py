@@ -59,8 +59,16 @@ def derivatives(
     if isinstance(order, str):
         raise InputError(f"order must be a whole number, got {order!r}; see also metric_tensor")
     budget = resolve_budget(shots, total_shots)
-    shape: dict[str, Any] = {"order": order, "wrt": wrt, "entries": entries, "diagonal": diagonal}
-    tensor = resolve_tensor(circuit, observable, at, sampled=budget is not None, **shape)
+    tensor = resolve_tensor(
+        circuit,
+        observable,
+        at,
+        order=order,
+        wrt=wrt,
+        entries=entries,
+        diagonal=diagonal,
+        sampled=budget is not None,
+    )
     return _measure("derivatives", circuit, tensor, rule, plan, budget, options)
 
 
@@ -99,6 +107,11 @@ def exact_values(target: Target, points: Floats, rule: Rule = SHIFT) -> Floats:
     return values
 
 
+def exact_estimates(estimator: Estimator, points: Floats) -> Estimates:
+    values = exact_values(estimator.target, points, estimator.rule)
+    return Estimates(values, np.zeros_like(values), np.zeros(len(points), np.int64))
+
+
 def _measure(
     kind: str,
     circuit: QuantumCircuit,
@@ -112,13 +125,12 @@ def _measure(
     estimator = Estimator(tensor.target, parsed, check_choice("plan", plan, PLANS))
 
     def exact(run: Run) -> pd.DataFrame:
-        values = exact_values(tensor.target, tensor.points, estimator.rule)
-        return _table(tensor, Estimates(values, 0 * abs(values), np.zeros(values.shape[1], int)))
+        return _table(tensor, exact_estimates(estimator, tensor.points))
 
     def sampled(run: Run) -> Steps:
         assert budget is not None
         pending = estimator.prepare(tensor.points, budget, run.rng(), run.runner.one_shot_count)
-        results = (yield Round(pending.tasks)) if pending.tasks else iter(())
+        results = yield Round(pending.tasks)
         return _table(tensor, pending.finish(results))
 
     arguments = (

@@ -46,7 +46,7 @@ class Metric(Target):
             return None
         slopes, left, right = self._sides
         stencil = slopes.stencil(points[0], rule)
-        offsets, weights = stencil.offsets, stencil.by_point()
+        offsets, weights = stencil.offsets, stencil.by_point
         if len(offsets) * max(len(offsets), 2**template.qubits) > _MOST_AMPLITUDES:
             return self._exact_by_pairs(points, rule)
         values = np.empty((len(self.entries), len(points)))
@@ -61,7 +61,7 @@ class Metric(Target):
         (template, angles), stencil = self.lowered, self.stencil(points[0], rule)
         first, second = np.hsplit(stencil.offsets, 2)
         overlaps = [exact.overlaps(template, at + first, at + second) for at in angles(points)]
-        return stencil.by_point() @ (np.transpose(overlaps) / 2 - 0.25) + stencil.constant[:, None]
+        return stencil.by_point @ (np.transpose(overlaps) / 2 - 0.25) + stencil.constant[:, None]
 
     @cached_property
     def _sides(self) -> tuple[Target, Ints, Ints]:

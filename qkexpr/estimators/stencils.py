@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,6 +30,7 @@ class Stencil:
     weights: csr_array  # (entries, readings)
     constant: Floats  # (entries,)
 
+    @cached_property
     def by_point(self) -> csr_array:
         """(entries, points): the weights, for a stencil whose readings are all whole."""
         weights, shape = self.weights, (len(self.constant), len(self.offsets))

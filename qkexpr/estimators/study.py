@@ -118,7 +118,7 @@ class _Study:
                 ]
                 names += [text] * len(rules)
         sweep = Sweep(target, points[0], trials, self.repeats, run.rng(), coarse)
-        results = (yield Round(sweep.tasks)) if sweep.tasks else iter(())
+        results = yield Round(sweep.tasks)
 
         kinds = [self.by] if run.folder is None or self.by == "total" else [self.by, "total"]
         exact = truth.values()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from qkexpr.errors import InputError, check_choice, name_list
+from qkexpr.errors import InputError, check_choice, check_list, name_list
 from qkexpr.estimators.statistics import add_slopes, entry_errors, total_errors
 
 # Whichever of these are present tell one kind of estimate from another.
@@ -33,7 +33,7 @@ def summarize(
     """
     check_choice("by", by, ("entry", "total"))
     table = _checked(estimates)
-    named = [group] if isinstance(group, str) else list(group or ())
+    named = [] if group is None else check_list("group", group)
     keys = [check_choice("group column", name, [*map(str, table)]) for name in named]
     keys += [key for key in _KEYS if key in table and key not in keys]
     labels = [name for name in table if str(name).rstrip("_0123456789") == "parameter"]

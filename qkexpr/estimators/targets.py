@@ -50,6 +50,12 @@ class Target:
         within = [math.prod(map(math.factorial, counts)) for counts in repeats]
         return np.array([math.factorial(order) for order in self.orders.tolist()]) // within
 
+    @cached_property
+    def stems(self) -> dict[Entry, int]:
+        """The distinct entries without their last index, numbered."""
+        distinct = dict.fromkeys(entry[:-1] for entry in self.entries)
+        return {stem: place for place, stem in enumerate(distinct)}
+
     def factors(self, rule: Rule) -> Floats:
         """(entries,): the rule's λ, which leaves the mean itself alone."""
         return np.where(self.orders > 0, rule.scale, 1.0)
@@ -92,7 +98,7 @@ class Target:
             means = self._means(stencil.offsets, self.lowered.angles(points[start : start + size]))
             if means is None:
                 return None
-            parts.append(stencil.by_point() @ means)
+            parts.append(stencil.by_point @ means)
         return np.hstack(parts) + stencil.constant[:, None]
 
     def _means(self, offsets: Floats, origins: Floats) -> Floats | None:

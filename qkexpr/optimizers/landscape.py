@@ -73,7 +73,7 @@ def landscape(
     def sampled(run: Run) -> Steps:
         assert budget is not None
         pending = estimator.prepare(grid, budget, run.rng(), run.runner.one_shot_count)
-        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        found = pending.finish((yield Round(pending.tasks)))
         return _table(problem, grid, problem.exact_costs(grid)).assign(
             cost=found.values[0], stderr=np.sqrt(found.variances[0]), total_shots=found.total_shots
         )

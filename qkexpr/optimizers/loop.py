@@ -1,7 +1,7 @@
 """The one update loop. Methods differ only in the matrix that the probe measures."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Descent:
         self._pace, self._opening = self._choose_pace(), probe
         if settings.learning_rate is None and "newton" not in settings.method:
             self._opening = Probe(
-                problem, settings.method, settings.rule, settings.plan, True, True
+                problem, settings.method, settings.rule, settings.plan, with_cost=True, opening=True
             )
 
     def rounds(self) -> Generator[Round, Results, None]:
@@ -100,7 +100,7 @@ class Descent:
         batch = probe.prepare(points, self._spending.groups(), self._rng)
         tasks = batch.tasks
         forecast = [] if step else self._forecast(self._spending)
-        results = (yield Round(tasks, forecast)) if tasks else iter(())
+        results = yield Round(tasks, forecast)
         slopes, shots, circuits = batch.finish(results)
         return slopes, (shots, self._jobs(tasks), circuits)
 
@@ -111,13 +111,13 @@ class Descent:
             history.note_cost(Measured(costs, np.zeros_like(costs)))
             return
         pending = self._last_cost(self._spending, self._rng)
-        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        found = pending.finish((yield Round(pending.tasks)))
         history.note_cost(Measured(found.values[0], found.variances[0]))
         history.charge(found.total_shots, self._jobs(pending.tasks), circuits_of(pending))
 
     def _last_cost(self, spending: Spending, rng: np.random.Generator) -> Pending:
         estimator = Estimator(self._problem.cost, plan=self._settings.plan)
-        budget = Budget(spending.cost_budget.count, spending.cost_budget.total)
+        budget = replace(spending.cost_budget, grain=1)
         return estimator.prepare(self.history.points, budget, rng, coarse=True)
 
     def _forecast(self, spending: Spending) -> Forecast:

@@ -10,7 +10,7 @@ from qiskit import QuantumCircuit
 from qkexpr.arrays import Floats
 from qkexpr.circuits.points import Names, Values, resolve_point
 from qkexpr.errors import InputError, check_choice
-from qkexpr.estimators.derivatives import exact_values
+from qkexpr.estimators.derivatives import exact_estimates, exact_values
 from qkexpr.estimators.estimator import Estimates, Estimator
 from qkexpr.estimators.plans import PLANS
 from qkexpr.estimators.rules import parse_rule
@@ -57,13 +57,12 @@ def cost_and_gradient(
         return pd.DataFrame(columns | {"jobs": jobs, "qpu_seconds": seconds})
 
     def exact(run: Run) -> pd.DataFrame:
-        values = exact_values(target, point, estimator.rule)
-        return table(Estimates(values, np.zeros_like(values), np.zeros(1, np.int64)), 0, 0.0)
+        return table(exact_estimates(estimator, point), 0, 0.0)
 
     def sampled(run: Run) -> Steps:
         assert budget is not None
         pending = estimator.prepare(point, budget, run.rng(), coarse=True)
-        found = pending.finish((yield Round(pending.tasks)) if pending.tasks else iter(()))
+        found = pending.finish((yield Round(pending.tasks)))
         price = run.runner.price(pending.tasks) if pending.tasks else Price()
         return table(found, price.jobs, price.qpu_seconds)
 

@@ -52,12 +52,16 @@ class Problem:
         costs = self.cost.exact(points)
         return np.full(len(points), np.nan) if costs is None else costs[0]
 
+    @cached_property
+    def _linear_speeds(self) -> Floats:
+        speeds = np.sqrt(self.lowered.angles.slopes.power(2).sum(axis=1)[self.places])
+        return np.where(speeds > 0, speeds, 1.0)
+
     def speeds(self, points: Floats) -> Floats:
         """(points, trained): the radians that gate angles move for a unit of each parameter."""
         angles = self.lowered.angles
         if not angles.nonlinear:
-            speeds = np.sqrt(angles.slopes.power(2).sum(axis=1)[self.places])
-            return np.tile(np.where(speeds > 0, speeds, 1.0), (len(points), 1))
+            return np.tile(self._linear_speeds, (len(points), 1))
         slopes = [[angles.derivative(point, [place]) for place in self.places] for point in points]
         # A slope that vanishes here, as that of θ² at 0, says nothing of a whole step.
         return np.maximum(np.linalg.norm(slopes, axis=2), 1.0)

@@ -153,7 +153,7 @@ def _quote(experiment: Experiment, run: Run, shots: bool) -> pd.DataFrame:
     price = Price()
     if shots and isinstance(steps := experiment(run), Generator):
         with closing(steps), suppress(StopIteration):
-            price = _price(run.runner, next(steps))
+            price = _price(run.runner, _next_round(steps))
     return pd.DataFrame([price])
 
 
@@ -174,17 +174,25 @@ def _perform(request: Request, experiment: Experiment, run: Run, cap: float | No
 
 def _drive(steps: Steps, run: Run, cap: float | None) -> pd.DataFrame:
     try:
-        current = first = next(steps)
+        current = first = _next_round(steps)
         run.runner.begin(lambda: _price(run.runner, first), cap)
         rounds = [(first.tasks, 1), *first.forecast]
         run.progress.total = sum(times * task.total_shots for ts, times in rounds for task in ts)
         number = 0
         while True:
             ticket = Ticket(run.seed, number, run.progress.advance)
-            current = steps.send(_results(current.tasks, ticket, run))
+            current = _next_round(steps, _results(current.tasks, ticket, run))
             number += 1
     except StopIteration as finished:
         return finished.value
+
+
+def _next_round(steps: Steps, results: Results | None = None) -> Round:
+    """A round without tasks is answered here, and is neither priced, numbered nor stored."""
+    current = next(steps) if results is None else steps.send(results)
+    while not current.tasks:
+        current = steps.send(iter(()))
+    return current
 
 
 def _results(tasks: Sequence[Task], ticket: Ticket, run: Run) -> Results:

@@ -46,7 +46,8 @@ class PrimitiveRunner(Runner):
         most = self.job_shots
         if tasks and not local:
             # IBM stops a job at its time limit, and bills it. Half is left for a poor estimate.
-            slowest = max(shot_seconds(task.template, self.timing(tasks)) for task in tasks)
+            timing = self.timing(tasks)
+            slowest = max(shot_seconds(task.template, timing) for task in tasks)
             most = int(most * min(1, MOST_JOB_SECONDS / 2 / slowest / MOST_JOB_SHOTS))
         return Packing(tasks, estimator=self.estimator, local=local, most=most)
 

@@ -8,7 +8,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from qkexpr.circuits.reading.cells import Numbers
+from qkexpr.circuits.reading.cells import NUMBERS
 from qkexpr.circuits.reading.files import as_text, excerpt, located
 from qkexpr.errors import InputError, check_choice, check_count
 from qkexpr.runs.request import digest
@@ -157,7 +157,7 @@ def _plain(key: str, value: Any) -> Any:
         return {name: _plain(key, item) for name, item in value.items()}
     if key == "ranges" and isinstance(value, str):  # TOML has no π
         with located(key):
-            value = Numbers().real(value)
+            value = NUMBERS.real(value)
     if not isinstance(value, str | int | float):
         raise InputError(f"{key} cannot be a date or a time, got {value}")
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
