@@ -4,6 +4,7 @@ The roles are `scheduler`, `worker ADDRESS FORBIDDEN_FOLDER` and `qkexpr ARGUMEN
 """
 
 import asyncio
+import signal
 import sys
 
 from tests.ibm import guard
@@ -39,5 +40,6 @@ if __name__ == "__main__":
         if role == "qkexpr":
             from qkexpr.cli import main
 
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a parent may ignore it
             sys.exit(main(arguments))
         asyncio.run({"scheduler": scheduler, "worker": worker}[role](*arguments))
