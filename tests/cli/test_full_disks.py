@@ -2,15 +2,14 @@
 
 import errno
 import os
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 import qkexpr as qx
 from qkexpr.cli import main
+from tests.disks import contents, files_up_to
 
-resource = pytest.importorskip("resource")
+pytest.importorskip("resource")
 LINES = [
     "gradient --shots 10,100 --repeats 20",
     "expressibility --circuit sim1 --qubits 2 --states 50",
@@ -23,21 +22,6 @@ LINES = [
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@contextmanager
-def files_up_to(size):
-    """Python ignores the signal, so a longer write stores its start and then fails."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-def contents():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("line", LINES)

@@ -1,7 +1,6 @@
 """A small call of every kind that writes a run folder."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 from qiskit import QuantumCircuit
@@ -51,10 +50,6 @@ VARIANTS = {
     "haar": lambda **o: qx.expressibility("haar", qubits=2, states=50, **o),
     "advice for any point": lambda **o: qx.advise(CIRCUIT, OBSERVABLE, mse=0.1, points=3, **o),
 }
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def reopen(folder):

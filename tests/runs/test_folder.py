@@ -14,7 +14,8 @@ import qkexpr as qx
 from qkexpr import InputError, QkexprError
 from qkexpr.runners.drawing import DrawingRunner
 from qkexpr.runs.tables import to_csv
-from tests.runs.kinds import contents, reopen
+from tests.disks import contents
+from tests.runs.kinds import reopen
 
 
 @pytest.fixture(autouse=True)

@@ -14,12 +14,13 @@ from qkexpr.cli import main
 from qkexpr.runners.ibm import runner
 from qkexpr.runs.ledger import Ledger
 from qkexpr.runs.stored import OtherPlanError
+from tests.disks import contents
 from tests.ibm import guard
 from tests.ibm.fixtures import ibm, three_jobs  # noqa: F401
 from tests.ibm.problem import assert_right, gradient
 from tests.ibm.standin import FREE
 from tests.runs.keep import SENT, UNFINISHED
-from tests.runs.kinds import CALLS, contents
+from tests.runs.kinds import CALLS
 
 KEPT = Path(__file__).parent / "format-1"
 FINISHED = [*CALLS, "run_study"]

@@ -13,7 +13,8 @@ from qkexpr.circuits.template import Step, template_of
 from qkexpr.cli import main
 from qkexpr.runners import driver
 from qkexpr.runners.drawing import DrawingRunner
-from tests.runs.kinds import CALLS, VARIANTS, contents, reopen
+from tests.disks import contents
+from tests.runs.kinds import CALLS, VARIANTS, reopen
 
 
 def test_every_kind_has_a_call_here():

@@ -9,6 +9,7 @@ import pytest
 
 import qkexpr as qx
 from qkexpr.cli import main
+from tests.disks import contents, files_up_to
 from tests.studies.sweeps.helpers import FOLDER, assert_same_bits, python, run, stored, write
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX limits")
@@ -27,22 +28,16 @@ ONE_RUN = ["expressibility", "--seed", "1", "--states", "50", "--out"]
 
 def test_a_disk_that_fills_at_any_stage(capsys):
     """Past the process's limit on file size, a write fails part way, as on a full disk."""
-    import resource
-
     whole = run(LARGE, out="whole")
     run(SMALL)
     assert main([*ONE_RUN, "one_whole"]) == 0
     write(LARGE)
     capsys.readouterr()
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     for size in (0, 300, 8000, 60_000, 400_000):
         before = stored()
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-        try:
+        with files_up_to(size):
             statuses = [main(["run", "study.toml", "--workers", "1"])]
             statuses += [main([*ONE_RUN, "one"])] if size < 10_000 else []
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         told = capsys.readouterr().err
         assert set(statuses) == {2} and f"error: {FOLDER}" in told, told
         assert before.items() <= stored().items() and qx.load_run(FOLDER).manifest
@@ -59,7 +54,7 @@ def test_a_folder_that_may_not_be_written():
     as_user = ["setpriv", "--bounding-set", "-dac_override"] if is_root else []
     run(SMALL)
     write(LARGE)
-    files = {path: path.read_bytes() for path in FOLDER.rglob("*") if path.is_file()}
+    files = contents(FOLDER)
     for path in (FOLDER, *FOLDER.rglob("*")):
         path.chmod(0o555)
     commands = [
@@ -70,5 +65,5 @@ def test_a_folder_that_may_not_be_written():
         _, told = command.communicate()
         assert command.returncode == 2 and "Traceback" not in told
         assert str(FOLDER) in told and "Permission denied" in told
-    assert {path: path.read_bytes() for path in FOLDER.rglob("*") if path.is_file()} == files
+    assert contents(FOLDER) == files
     assert len(qx.load_run(FOLDER).results) == 600
